@@ -20,7 +20,7 @@ import numpy as np
 from floodmark.history import TaskKey
 from floodmark.runtime import Runtime
 from floodmark.settings import Settings, load_settings
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
 from floodmark.wire import RecallQuery
 from floodmark_archiver.vectors import Vectors
 from floodmark_host.bootstrap import open_host

@@ -11,11 +11,11 @@ from pydantic import BaseModel
 
 from floodmark import jsontext
 from floodmark.bus import Poison
-from floodmark.follower import Batch
 from floodmark.history import TaskKey
-from floodmark.records import EPOCH, Cursor, cursor_row, dump, space_of
 from floodmark.runtime import Runtime
 from floodmark.store import Rank
+from floodmark.tasks.follower import Batch
+from floodmark.tasks.records import EPOCH, Cursor, cursor_row, dump, space_of
 from floodmark_alerting.alert import Alert, Kind, Report
 
 FOLLOWER = "alerting"

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from floodmark.bus.worker import cancel, describe
 from floodmark.errors import Rejected, Unavailable
-from floodmark.records import dump
 from floodmark.runtime import Runtime
 from floodmark.settings.alerts import AlertRoute
+from floodmark.tasks.records import dump
 from floodmark.telemetry import record_alert
 from floodmark_alerting.cards import Cards
 from floodmark_alerting.feishu import send_card

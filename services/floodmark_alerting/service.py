@@ -7,8 +7,8 @@ from pydantic import TypeAdapter
 
 from floodmark import jsontext
 from floodmark.bus import OUTCOMES, Delivery, Poison
-from floodmark.follower import Batch, Follower
 from floodmark.runtime import Runtime, Service
+from floodmark.tasks.follower import Batch, Follower
 from floodmark.telemetry import watch_backlog
 from floodmark_alerting.outbox import ALERTS, FOLLOWER, Ticket
 from floodmark_alerting.posting import Poster

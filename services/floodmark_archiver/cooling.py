@@ -1,9 +1,9 @@
 """Moves old, folded messages from the store to the archive, a pack at a time."""
 
 from floodmark.archive import PACK_MESSAGES
-from floodmark.follower import Batch
-from floodmark.records import body_row
 from floodmark.runtime import Runtime
+from floodmark.tasks.follower import Batch
+from floodmark.tasks.records import body_row
 from floodmark_archiver.reading import read_bodies
 
 

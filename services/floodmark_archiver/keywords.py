@@ -12,8 +12,8 @@ from cachetools import LRUCache
 from floodmark.errors import Unavailable
 from floodmark.history import TaskKey
 from floodmark.jsontext import Json
-from floodmark.records import space_of
 from floodmark.runtime import Runtime
+from floodmark.tasks.records import space_of
 from floodmark_archiver.segments import Segment, Text, merge_count, merged, segments_of
 
 ARCHIVER = "archiver"

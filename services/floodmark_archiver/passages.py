@@ -3,7 +3,7 @@
 import json
 import re
 
-from floodmark import formats
+from floodmark import providers
 from floodmark.jsontext import Json, well_formed
 from floodmark.recall_tool import READ_BACK_HEADER, RECALL_TOOL
 
@@ -18,7 +18,7 @@ _ESCAPED_LETTERS = re.compile(r"(?<!\\)(?:\\u(?!00[0-9])[0-9a-fA-F]{4})+")
 def searchable(message: Json) -> str:
     """Without thinking, and without the agent's own recalls, which would be found in place of their sources."""
     lines = []
-    for part in formats.parts_of(message):
+    for part in providers.parts_of(message):
         if part.kind == "call":
             lines += [f"{part.tool}({part.text})"] if part.tool != RECALL_TOOL else []
         elif part.text and part.kind not in ("thinking", "reasoning") and not _is_recalled(part.text):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from floodmark import jsontext
 from floodmark.history import Entry, TaskKey
-from floodmark.records import Records, body_row, space_of
+from floodmark.tasks.records import Records, body_row, space_of
 from floodmark_archiver.passages import searchable
 from floodmark_archiver.segments import Text
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing, suppress
 from floodmark.errors import Rejected
 from floodmark.history import TaskKey
 from floodmark.jsontext import Json
-from floodmark.records import ACTIVITY, Cursor, cursor_row, dump, space_of
 from floodmark.runtime import Runtime
+from floodmark.tasks.records import ACTIVITY, Cursor, cursor_row, dump, space_of
 from floodmark_archiver import meaning
 from floodmark_archiver.keywords import ARCHIVER, KeywordIndex, segment_rows
 from floodmark_archiver.meaning import EMBEDDER, Meaning

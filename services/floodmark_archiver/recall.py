@@ -10,9 +10,9 @@ from typing import NamedTuple
 from floodmark import jsontext
 from floodmark.errors import Rejected
 from floodmark.history import TaskKey, TaskState, ref_of
-from floodmark.paging import read_page
-from floodmark.records import memory_index
 from floodmark.runtime import Runtime
+from floodmark.tasks.paging import read_page
+from floodmark.tasks.records import memory_index
 from floodmark.wire import Error, Hit, RecallQuery, RecallReply, RecallRequest
 from floodmark_archiver.corpus import Shelf
 from floodmark_archiver.keywords import KeywordIndex

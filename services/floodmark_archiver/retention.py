@@ -9,9 +9,9 @@ from importlib.util import find_spec
 
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import TaskKey
-from floodmark.records import ACTIVITY, DELETED
 from floodmark.runtime import Runtime
 from floodmark.store import Rank
+from floodmark.tasks.records import ACTIVITY, DELETED
 from floodmark_archiver.vectors import Vectors
 
 log = logging.getLogger("floodmark.archiver")

@@ -13,11 +13,11 @@ from floodmark import telemetry
 from floodmark.bus import RECALLS, Delivery, Poison
 from floodmark.bus.worker import cancel, describe
 from floodmark.errors import ConfigurationError, FloodmarkError, Rejected, Unavailable
-from floodmark.follower import Batch, Follower
 from floodmark.history import TaskKey
-from floodmark.records import due_index, dump
 from floodmark.runtime import Runtime
 from floodmark.store import Rank
+from floodmark.tasks.follower import Batch, Follower
+from floodmark.tasks.records import due_index, dump
 from floodmark.wire import Error, RecallReply, RecallRequest, decode_object, validated
 from floodmark_archiver import meaning
 from floodmark_archiver.cooling import cool

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from floodmark import jsontext
-from floodmark.follower import Batch
 from floodmark.history import StepRecord
 from floodmark.jsontext import Json
-from floodmark.records import dump
 from floodmark.runtime import Runtime
+from floodmark.tasks.follower import Batch
+from floodmark.tasks.records import dump
 from floodmark_archiver.reading import Logged
 
 FORMAT_VERSION = 1

@@ -6,10 +6,10 @@ from functools import partial
 
 from floodmark import telemetry
 from floodmark.bus import SUMMARIES
-from floodmark.follower import Batch, Follower
-from floodmark.history import Block, frame, ref_of
-from floodmark.records import Cursor, block_row, cursor_row, dump, space_of
+from floodmark.history import Summary, quoted, ref_of
 from floodmark.runtime import Runtime
+from floodmark.tasks.follower import Batch, Follower
+from floodmark.tasks.records import Cursor, block_row, cursor_row, dump, space_of
 from floodmark.wire import SummaryRequest
 from floodmark_compactor.extraction import extract
 from floodmark_compactor.packing import count, pack
@@ -70,7 +70,7 @@ class Compactor:
     async def _is_live(self, batch: Batch, request: SummaryRequest) -> bool:
         return (await self._records.existing(batch.key)).branch.position(request.last) is not None
 
-    async def _summarise(self, batch: Batch, request: SummaryRequest, writer: Writer | None) -> Block:
+    async def _summarise(self, batch: Batch, request: SummaryRequest, writer: Writer | None) -> Summary:
         entries = await self._records.entries_between(batch.key, request.first, request.last)
         bodies = await self._records.bodies(batch.key, [entry.seq for entry in entries])
         turns = await asyncio.to_thread(turns_of, [(entry.seq, entry.side, bodies[entry.seq]) for entry in entries])
@@ -78,9 +78,9 @@ class Compactor:
         found = await asyncio.to_thread(extract, turns, rest=partial(time.sleep, 0))
         notes = await writer.write(turns, found.language, request) if writer else Notes()
         times = [entry.at for entry in entries]
-        framed = partial(frame, "summary", ref=ref_of(request.first, request.last), since=min(times), until=max(times))
+        framed = partial(quoted, "summary", ref=ref_of(request.first, request.last), since=min(times), until=max(times))
         text = await asyncio.to_thread(pack, found, request.max_tokens, framed, notes.items)
-        return Block(
+        return Summary(
             first=request.first,
             last=request.last,
             text=text,
@@ -92,7 +92,7 @@ class Compactor:
             failure=None if notes.items else notes.failure,
         )
 
-    async def _commit(self, batch: Batch, owner: str | None, block: Block) -> bool:
+    async def _commit(self, batch: Batch, owner: str | None, block: Summary) -> bool:
         """At once and not with the batch, so that no block waits for a slower one. False if the lease is lost."""
         lease_row, row = cursor_row(_NAME), block_row(block.first, block.last)
         while True:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from floodmark.facts.reading import shorten
-from floodmark.formats import Side, parts_of
 from floodmark.jsontext import Json, well_formed
+from floodmark.providers import Side, parts_of
 
 
 @dataclass

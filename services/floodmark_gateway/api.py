@@ -11,7 +11,7 @@ from floodmark import jsontext
 from floodmark.errors import Rejected
 from floodmark.history import parse_ref, ref_of
 from floodmark.jsontext import Json
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
 from floodmark.wire import Context, RecallQuery, Resume, Step, TaskInfo, TaskStatus, validated
 from floodmark_gateway import shapes
 from floodmark_gateway.bulk import resume_many

@@ -4,7 +4,7 @@ import asyncio
 
 from floodmark.errors import FloodmarkError, Rejected
 from floodmark.history import TaskKey
-from floodmark.records import paused_index
+from floodmark.tasks.records import paused_index
 from floodmark.wire import Error
 from floodmark_gateway.gate import Caller
 from floodmark_gateway.replies import as_rejection

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from floodmark.jsontext import Json
 from floodmark.runtime import Runtime
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
 from floodmark_gateway.access import Access
 from floodmark_gateway.admission import Admission, Pass
 from floodmark_gateway.waiting import WaitingRoom
@@ -14,13 +15,16 @@ from floodmark_gateway.waiting import WaitingRoom
 
 class Gate:
     def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
+        self.runtime, self.settings, self.records = runtime, runtime.settings, runtime.records
         self.access = Access(runtime.settings)
         self.admission = Admission(runtime.settings)
         self.waiting = WaitingRoom(runtime.records, runtime.settings)
 
     def admit(self, request: Request, *, bearer: bool = True) -> Pass:
         return self.admission.admit(self.access.tenant(request.headers, bearer=bearer))
+
+    async def step(self, ticket: Pass, fields: Json, size_bytes: int) -> Json:
+        return await ticket.step(self.runtime, fields, size_bytes)
 
 
 class Caller:

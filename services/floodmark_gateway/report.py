@@ -4,7 +4,7 @@ import asyncio
 from typing import Literal
 
 from floodmark.history import TaskKey, TaskState
-from floodmark.records import Records, dump, space_of
+from floodmark.tasks.records import Records, dump, space_of
 from floodmark.wire import Outcome
 from floodmark.wire.context import Reply
 

@@ -7,8 +7,8 @@ from fastapi import Request
 
 from floodmark.errors import Unavailable
 from floodmark.history import TaskKey, TaskState
-from floodmark.records import Records, version_of
 from floodmark.settings import Settings
+from floodmark.tasks.records import Records, version_of
 from floodmark_gateway.admission import Admission, hang_up
 
 _POLL_SECONDS = 0.1

@@ -8,7 +8,7 @@ from typing import Protocol
 from floodmark.errors import Paused, Rejected
 from floodmark.jsontext import Json
 from floodmark.settings import Settings
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
 from floodmark.wire import Context, Pause, Step, TaskInfo, TaskStatus, validated
 from floodmark_host.bootstrap import open_host
 

@@ -8,9 +8,9 @@ from functools import partial
 from floodmark.bus import STEPS
 from floodmark.bus.worker import cancel
 from floodmark.errors import FloodmarkError
-from floodmark.records import due_index, paused_index
 from floodmark.runtime import Runtime
 from floodmark.settings.gateway import tenants_by_key
+from floodmark.tasks.records import due_index, paused_index
 from floodmark.telemetry.metrics import Metrics
 from floodmark.wire import DEFAULT_TENANT
 from floodmark_host.bootstrap import CONSUMERS, Host

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from floodmark import formats, jsontext
+from floodmark import jsontext, providers
 from floodmark.errors import Rejected
-from floodmark.formats import Exchanges
 from floodmark.history import Branch, Entry, TaskState, View
 from floodmark.jsontext import Json
+from floodmark.providers import Exchanges
 from floodmark.wire import Format, Step
 from floodmark_meter.counting import MESSAGE_TOKENS, Logged, Scale
 from floodmark_meter.draft import Exchange
@@ -70,14 +70,14 @@ def check_place(step: Step, state: TaskState | None) -> None:
 def read_incoming(format: Format, step: Step, head: list[Json]) -> Incoming:
     """`head` is the task's leading system messages so far."""
     for index, message in enumerate(step.messages):
-        formats.check_message(format, message, index)
+        providers.check_message(format, message, index)
     offset, leading = step.offset or 0, 0
     if offset <= len(head):
-        leading = formats.leading_system_count(step.messages)
+        leading = providers.leading_system_count(step.messages)
         given = head[:offset] + step.messages[:leading]
         head, offset = head if given == head else given, len(given)
     body = step.messages[leading:]
-    return Incoming(head, offset - len(head), body, [formats.digest(message) for message in body], leading)
+    return Incoming(head, offset - len(head), body, [providers.digest(message) for message in body], leading)
 
 
 def common_length(ours: Iterable[object], theirs: Iterable[object]) -> int:
@@ -116,14 +116,14 @@ class Arrival:
     def log(self, message: Json, digest: str, seq: int, previous: Entry | None) -> tuple[Logged, bytes]:
         body = jsontext.encode(message)
         shown = jsontext.well_formed(message) if b"\\ud" in body else message
-        parts = formats.parts_of(shown)
+        parts = providers.parts_of(shown)
         tokens = [self.scale.part(part) for part in parts]
         entry = Entry(
             seq=seq,
             parent=previous.seq if previous else seq - 1 if self.step == 1 else -1,
             step=self.step,
             at=self.at,
-            side=formats.side_of(message),
+            side=providers.side_of(message),
             opens=False,
             digest=digest,
             size_bytes=len(body),
@@ -139,7 +139,7 @@ class Arrival:
         """Checks that the new messages can follow the last `exchange`. `observations` are indexes in the step."""
         pairing, admitted = Exchanges(self.format), []
         for logged in exchange:
-            pairing.admit(formats.side_of(logged.message), logged.parts, f"the earlier message fm:{logged.seq}")
+            pairing.admit(providers.side_of(logged.message), logged.parts, f"the earlier message fm:{logged.seq}")
         previous, observed = exchange[-1].entry if exchange else None, set(observations)
         for index, (message, digest) in enumerate(zip(incoming.body, incoming.digests, strict=True)):
             logged, body = self.log(message, digest, first_seq + index, previous)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from floodmark.history import frame, refs_of
+from floodmark.history import quoted, refs_of
 from floodmark.wire import Action, Hit, RecallStats
 from floodmark_meter.work import Work
 
@@ -36,6 +36,6 @@ def _note(hits: Sequence[Hit], task_id: str) -> str:
     passages = [f"[{label}, {hit.role}] {hit.text}" for label, hit in zip(labels, hits, strict=True)]
     own = refs_of(int(hit.ref.removeprefix("fm:")) for hit in hits if hit.task_id == task_id)
     since, until = hits[0].at.timestamp(), hits[-1].at.timestamp()
-    return frame(
+    return quoted(
         "recall", "\n".join([_HEADING, *passages]), ref=" ".join(own) or "related tasks", since=since, until=until
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from floodmark.facts.reading import read_json
-from floodmark.formats import Part
+from floodmark.providers import Part
 
 _LONGEST_TARGET_CHARACTERS = 300
 _MOST_VALUES = 40

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from floodmark.history import Block, View, rendering
+from floodmark.history import Summary, View, rendering
 from floodmark.history.state import Emergency
-from floodmark.records import Records
+from floodmark.tasks.records import Records
 from floodmark.wire import Action, Diagnosis, Pause, RecallStats, Resume
 from floodmark_meter.budget import Gauge, Limits
 from floodmark_meter.governing import Governor, Runner, Verdict
@@ -96,7 +96,7 @@ class Choices:
         self.decision.routed = model
         return verdict
 
-    async def _read_ledger(self, view: View) -> tuple[Ledger, list[Block]]:
+    async def _read_ledger(self, view: View) -> tuple[Ledger, list[Summary]]:
         key, state = self.here.key, self.here.state
         ledger = await self._records.ledger(key, view.ledger, Ledger) if view.ledger else Ledger()
         return ledger, await self._records.blocks(key, state.requested) if state and state.requested else []

@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 
-from floodmark.history import Frame, StepRecord, TaskState, refs_of
-from floodmark.records import Commit
+from floodmark.history import ContextRecipe, StepRecord, TaskState, refs_of
+from floodmark.providers.usage import output_tokens, prompt_tokens
+from floodmark.tasks.records import Commit
 from floodmark.telemetry import current_traceparent
 from floodmark.wire import Action, Outcome, SummaryRequest, TaskStatus
 from floodmark_meter import summaries
-from floodmark_meter.calibration import output_tokens, prompt_tokens
 from floodmark_meter.choices import Decision
 from floodmark_meter.draft import Draft
 from floodmark_meter.ladder import Rung
@@ -146,9 +146,9 @@ def _merged(actions: list[Action]) -> list[Action]:
     ]
 
 
-def _frame(here: Situation, decision: Decision, draft: Draft) -> Frame:
+def _frame(here: Situation, decision: Decision, draft: Draft) -> ContextRecipe:
     gauge, terms, is_shadow = decision.verdict.work.gauge, here.terms, here.is_shadow
-    return Frame(
+    return ContextRecipe(
         format=terms.format,
         branch=draft.branch,
         view=draft.view.id,

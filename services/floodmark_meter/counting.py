@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Self
 
-from floodmark import formats, jsontext
-from floodmark.formats import Part
+from floodmark import jsontext, providers
 from floodmark.history import Entry
 from floodmark.history.rendering import CONTINUE, Preamble
 from floodmark.jsontext import Json
+from floodmark.providers import Part
 from floodmark.tokens import media_tokens, tokenizer_named
 
 MESSAGE_TOKENS = 4
@@ -35,7 +35,7 @@ class Scale:
         return tokens + (part.sealed_chars // _SEALED_CHARACTERS_PER_TOKEN if face is None else 0)
 
     def message(self, message: Json) -> int:
-        return MESSAGE_TOKENS + sum(map(self.part, formats.parts_of(message)))
+        return MESSAGE_TOKENS + sum(map(self.part, providers.parts_of(message)))
 
     def system(self, preamble: Preamble) -> int:
         field = [{"role": "system", "content": preamble.system}] if preamble.system else []
@@ -61,7 +61,7 @@ class Logged:
     @classmethod
     def stored(cls, entry: Entry, original: Json) -> Self:
         message = jsontext.well_formed(original)
-        return cls(entry, message, formats.parts_of(message))
+        return cls(entry, message, providers.parts_of(message))
 
     @property
     def seq(self) -> int:

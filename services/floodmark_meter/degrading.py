@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from floodmark.history import Frame
+from floodmark.history import ContextRecipe
 from floodmark.history.state import Emergency, Learned
+from floodmark.providers.failures import diagnose
 from floodmark.wire import Action, Diagnosis
 from floodmark_meter import recovery
 from floodmark_meter.budget import Limits
 from floodmark_meter.choices import Choices
-from floodmark_meter.diagnosis import diagnose
 from floodmark_meter.governing import Verdict
 from floodmark_meter.ladder import Signal
 from floodmark_meter.recovery import Measure, Remedy
@@ -43,7 +43,7 @@ def take_error(choices: Choices) -> Remedy | None:
     return None if here.changes_context else remedy
 
 
-async def degrade(choices: Choices, remedy: Remedy, failed: Frame) -> Verdict | None:
+async def degrade(choices: Choices, remedy: Remedy, failed: ContextRecipe) -> Verdict | None:
     """None if no measure helped, and the failure gives no cause to pause."""
     decision, limits = choices.decision, choices.limits()
     for measure in remedy.measures:
@@ -57,7 +57,9 @@ async def degrade(choices: Choices, remedy: Remedy, failed: Frame) -> Verdict | 
     return None
 
 
-async def _try(choices: Choices, measure: Measure, limits: Limits, remedy: Remedy, failed: Frame) -> Verdict | None:
+async def _try(
+    choices: Choices, measure: Measure, limits: Limits, remedy: Remedy, failed: ContextRecipe
+) -> Verdict | None:
     if measure == "reserve":
         work = choices.work(replace(limits, reserve=remedy.reserve or limits.reserve))
         work.actions.append(Action(kind="reserve_lowered", detail=f"{work.gauge.limits.reserve} tokens"))
@@ -73,7 +75,7 @@ async def _try(choices: Choices, measure: Measure, limits: Limits, remedy: Remed
     return verdict if not verdict.paused and _is_smaller(verdict.work, remedy, failed) else None
 
 
-def _is_smaller(work: Work, remedy: Remedy, failed: Frame) -> bool:
+def _is_smaller(work: Work, remedy: Remedy, failed: ContextRecipe) -> bool:
     if remedy.kind == "payload_too_large":
         most_bytes = min(failed.size_bytes, work.gauge.limits.max_bytes or 0)
         return work.fixed_bytes + work.draft.rendered().size_bytes < most_bytes

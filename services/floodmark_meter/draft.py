@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
-from floodmark import formats, jsontext
+from floodmark import jsontext, providers
 from floodmark.history import Branch, Note, View, rendering
 from floodmark.history.view import OWN_MESSAGE, WHOLE_MESSAGE, NoteKind
 from floodmark.jsontext import Json
@@ -225,7 +225,7 @@ class Draft:
         if (shown := self._shown.get(logged.seq)) is None:
             message, entry = rendering.show(self.format, self.view, logged.seq, logged.message), logged.entry
             if message is logged.message:
-                shown = Shown(message, entry.digest, entry.size_bytes, formats.marker_count(message) > 0)
+                shown = Shown(message, entry.digest, entry.size_bytes, providers.marker_count(message) > 0)
             else:
                 shown = _measured(message)
             self._shown[logged.seq] = shown
@@ -252,4 +252,4 @@ def _editable(view: View) -> View:
 
 
 def _measured(message: Json) -> Shown:
-    return Shown(message, formats.digest(message), len(jsontext.encode(message)), formats.marker_count(message) > 0)
+    return Shown(message, providers.digest(message), len(jsontext.encode(message)), providers.marker_count(message) > 0)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
-from floodmark.history import Block, View
+from floodmark.history import Summary, View
 from floodmark.history.view import OWN_MESSAGE
 from floodmark.wire import Action
 from floodmark_meter import ladder, masking
@@ -38,7 +38,7 @@ class Verdict:
 @dataclass
 class Governor:
     run: Runner
-    read_ledger: Callable[[View], Awaitable[tuple[Ledger, list[Block]]]]
+    read_ledger: Callable[[View], Awaitable[tuple[Ledger, list[Summary]]]]
     """The view's ledger, and the blocks that are ready."""
     first_unseen: int
     """Results from this `seq` on have not been through intake."""

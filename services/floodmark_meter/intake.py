@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from floodmark.formats import Part
 from floodmark.history import ref_of
+from floodmark.providers import Part
 from floodmark.recall_tool import READ_BACK_HEADER, RECALL_TOOL
 from floodmark.wire import Action, ToolLimit
 from floodmark_meter import clamp

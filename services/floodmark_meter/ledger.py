@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from floodmark.history import Block, frame, ref_of
+from floodmark.history import Summary, quoted, ref_of
 from floodmark_meter.ledger_lines import Line
 from floodmark_meter.user_words import Turn
 
@@ -22,7 +22,7 @@ class Ledger(BaseModel):
     folded: Span | None = None
     lines: list[Line] = []
     turns: list[Turn] = []
-    blocks: list[Block] = []
+    blocks: list[Summary] = []
     overflowed: bool = False
     """Lines have had to leave."""
     blocks_left: bool = False
@@ -49,5 +49,5 @@ class Ledger(BaseModel):
             bodies["user-words"] = [_WORDS_HEADING, *(turn.shown for turn in self.turns)]
         for kind, body in bodies.items():
             ref = ref_of(span.first, span.last)
-            frames.append(frame(kind, "\n".join(body), ref=ref, since=span.since, until=span.until))
+            frames.append(quoted(kind, "\n".join(body), ref=ref, since=span.since, until=span.until))
         return "\n".join(frames)

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from floodmark import formats, jsontext
-from floodmark.history import Branch, Frame, TaskKey, TaskState, View, rendering
+from floodmark import jsontext, providers
+from floodmark.history import Branch, ContextRecipe, TaskKey, TaskState, View, rendering
 from floodmark.history.rendering import Preamble
 from floodmark.jsontext import Json
 from floodmark.recall_tool import with_recall_tool
-from floodmark.records import Records, blob_of
+from floodmark.tasks.records import Records, blob_of
 from floodmark.wire import Format
 from floodmark_meter.counting import Logged, Scale, scale_for
 from floodmark_meter.draft import Draft
@@ -40,12 +40,12 @@ class Fixed:
             self._counts[scale.name, recall_tool] = scale.system(self.shown), scale.tools(tools)
         return self._counts[scale.name, recall_tool]
 
-    def is_in(self, frame: Frame) -> bool:
+    def is_in(self, frame: ContextRecipe) -> bool:
         return self.names == {"head": frame.head, "system": frame.system, "tools": frame.tools}
 
     def holds(self, text: str) -> bool:
         system: list[Any] = [{"role": "system", "content": self.shown.system}] if self.shown.system else []
-        return any(text in formats.readable(message) for message in self.shown.head + system)
+        return any(text in providers.readable(message) for message in self.shown.head + system)
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Live:
         return messages_of(last.frame, self.fixed, self.draft)
 
 
-def messages_of(frame: Frame, fixed: Fixed, draft: Draft) -> list[Json]:
+def messages_of(frame: ContextRecipe, fixed: Fixed, draft: Draft) -> list[Json]:
     body = draft.rendered()
     return rendering.assemble(frame, fixed.shown, body.messages, body.marked)
 

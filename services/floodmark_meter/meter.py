@@ -11,11 +11,12 @@ from cachetools import LRUCache
 
 from floodmark import telemetry
 from floodmark.errors import Rejected, Unavailable
-from floodmark.formats import marker_count
 from floodmark.history import StepRecord, TaskKey, rendering
-from floodmark.records import version_of
-from floodmark.runtime import Runtime
-from floodmark.tasks import Tasks
+from floodmark.providers import marker_count
+from floodmark.settings import Settings
+from floodmark.tasks.ports import Recall
+from floodmark.tasks.records import Records, version_of
+from floodmark.tasks.showing import show_again
 from floodmark.wire import DEFAULT_TENANT, Context, Step
 from floodmark_meter.alignment import common_length
 from floodmark_meter.concluding import conclude
@@ -41,8 +42,8 @@ async def _inline(function: Callable[..., Result], /, *arguments: Any) -> Result
 
 
 class Meter:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._records, settings = runtime, runtime.records, runtime.settings
+    def __init__(self, settings: Settings, records: Records, recall: Recall) -> None:
+        self._settings, self._records, self._recall = settings, records, recall
         least_bytes = settings.cache_bytes // settings.cached_tasks
         self._cache: LRUCache[TaskKey, Live] = LRUCache(
             settings.cache_bytes, lambda live: min(max(live.size_bytes, least_bytes), settings.cache_bytes)
@@ -94,7 +95,7 @@ class Meter:
         """None if the task changed meanwhile."""
         started = time.perf_counter()
         run = asyncio.to_thread if size_bytes > LARGE_STEP_BYTES else _inline
-        here = await situate(key, step, live, self._runtime.settings, self._records, run)
+        here = await situate(key, step, live, self._settings, self._records, run)
         if live and not here.changes_anything:
             if not is_checked or await self._records.version(key) != version_of(live.state):
                 return None
@@ -103,7 +104,7 @@ class Meter:
             return Answer(context, None)
         if live and (record := await self._late_original(here)):
             return Answer(await self._again(key, record, live), record)
-        decision = await weigh(here, self._runtime, run)
+        decision = await weigh(here, self._records, self._recall, run)
         commit, after, draft = await run(conclude, here, decision, 1000 * (time.perf_counter() - started))
         commit.step_id = step_id
         if not await self._records.commit(key, here.state, commit):
@@ -137,7 +138,7 @@ class Meter:
     async def _again(self, key: TaskKey, record: StepRecord, live: Live) -> Context:
         if record.outcome.step == live.state.steps and (messages := live.last_messages()) is not None:
             return rendering.context_of(record, live.fixed.shown, messages)
-        return await Tasks(self._runtime, key.tenant).shown(record)
+        return await show_again(self._records, record)
 
     async def _untouched(self, here: Situation, record: StepRecord) -> Context:
         step, parent = here.step, here.parent
@@ -160,6 +161,6 @@ class Meter:
                 context = rendering.context_of(record, here.fixed.shown, new)
                 context.keep = parent.frame.next_offset
                 return context
-        context = await Tasks(self._runtime, here.key.tenant).shown(record)
+        context = await show_again(self._records, record)
         context.keep = 0 if wants_delta else None
         return context

@@ -2,7 +2,7 @@
 
 import math
 
-from floodmark.history import frame, ref_of, refs_of
+from floodmark.history import quoted, ref_of, refs_of
 from floodmark.jsontext import Json
 from floodmark.wire import Pause
 from floodmark_meter.calls import Call
@@ -76,7 +76,7 @@ def restore_summary(work: Work, pause: Pause, since: float, until: float) -> Non
         *(f"Done: {step}" for step in pause.done),
         *(f"Open: {goal}" for goal in pause.open),
     ]
-    note = frame("pause", "\n".join(lines), ref=" ".join(pause.refs[:1]), since=since, until=until)
+    note = quoted("pause", "\n".join(lines), ref=" ".join(pause.refs[:1]), since=since, until=until)
     draft.remove_notes("pause")
     if draft.tokens + draft.scale.count(note) + 8 <= work.gauge.ceiling:
         draft.add_note(draft.beside_instruction(), "pause", note)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from floodmark.history import Frame, StepRecord, TaskKey, View
-from floodmark.records import Records
+from floodmark.history import ContextRecipe, StepRecord, TaskKey, View
+from floodmark.tasks.records import Records
 from floodmark.wire import Step
 from floodmark_meter.alignment import Incoming, common_length, mismatch, position_after, step_number
 from floodmark_meter.draft import Draft
@@ -27,7 +27,7 @@ class Placer:
             return state.last
         return (await self.records.steps(self.key, [number]))[0] if number else None
 
-    async def place(self, incoming: Incoming, step: Step, continued: Frame | None) -> Draft:
+    async def place(self, incoming: Incoming, step: Step, continued: ContextRecipe | None) -> Draft:
         """Leaves only the new messages in `incoming`. A step with no history of its own goes on from `continued`."""
         state, loader = self.live.state, Loader(self.records, self.key, self.live)
         if continued:

@@ -6,9 +6,10 @@ from typing import Literal
 from floodmark.history import StepRecord
 from floodmark.history.state import Emergency, Learned
 from floodmark.jsontext import Json
+from floodmark.providers.failures import Finding, Kind
+from floodmark.providers.usage import prompt_tokens
 from floodmark.tokens import Calibration
-from floodmark_meter.calibration import observe, prompt_tokens
-from floodmark_meter.diagnosis import Finding, Kind
+from floodmark_meter.calibration import observe
 
 Measure = Literal["reserve", "media", "half", "minimal", "route", "pause"]
 

@@ -8,9 +8,9 @@ from floodmark.bus import OUTCOMES, STEPS, SUMMARIES, Delivery, Poison
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import StepRecord
 from floodmark.jsontext import Json
-from floodmark.records import dump
 from floodmark.runtime import Runtime
-from floodmark.tasks import Tasks
+from floodmark.tasks.records import dump
+from floodmark.tasks.showing import show_again
 from floodmark.tokens import tokenizer_named
 from floodmark.wire import Context, decode_object, parse_step
 from floodmark.wire.step import is_reply_to
@@ -19,7 +19,8 @@ from floodmark_meter.meter import Answer, Meter
 
 class MeterService:
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._bus, self._meter = runtime, runtime.bus, Meter(runtime)
+        self._records, self._bus = runtime.records, runtime.bus
+        self._meter = Meter(runtime.settings, runtime.records, runtime.recall)
         runtime.local_meter = self._answer_directly
         runtime.bus.subscribe(STEPS, "meter", self._answer_on_bus)
 
@@ -68,7 +69,7 @@ class MeterService:
         for topic in (OUTCOMES, SUMMARIES) if outcome.summary_requests else (OUTCOMES,):
             await self._bus.publish(topic, event, key=outcome.task_id)
         if record.waiting_reply_to and record.waiting_reply_to != answered_to:
-            context = await Tasks(self._runtime, outcome.tenant).shown(record)
+            context = await show_again(self._records, record)
             # The caller that waited may be long gone, with its topic.
             with suppress(Poison):
                 await self._reply(record.waiting_reply_to, context, outcome.tenant)

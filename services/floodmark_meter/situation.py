@@ -4,11 +4,11 @@ import time
 import uuid
 from dataclasses import dataclass, field, replace
 
-from floodmark.history import Branch, Entry, Frame, StepRecord, TaskKey, TaskState, Terms, View, rendering
+from floodmark.history import Branch, ContextRecipe, Entry, StepRecord, TaskKey, TaskOptions, TaskState, View, rendering
 from floodmark.history.rendering import Preamble
 from floodmark.history.state import Learned
-from floodmark.records import Records
 from floodmark.settings import Policy, Settings
+from floodmark.tasks.records import Records
 from floodmark.wire import Resume, Step
 from floodmark_meter.alignment import Arrival, Incoming, check_place, read_incoming
 from floodmark_meter.budget import Limits
@@ -26,7 +26,7 @@ class Situation:
     step: Step
     live: Live | None
     settings: Settings
-    terms: Terms
+    terms: TaskOptions
     overrides: Resume
     learned: dict[str, Learned]
     epoch: str
@@ -141,7 +141,7 @@ class Situation:
             return True
         return step.final != state.last.frame.final or (step.rewind and state.last.frame.partial is not None)
 
-    def _extends(self, frame: Frame) -> bool:
+    def _extends(self, frame: ContextRecipe) -> bool:
         return frame.branch.tip == (self.kept.seq if self.kept else -1)
 
     def limits(self, routed: str | None = None) -> Limits:
@@ -197,7 +197,7 @@ async def situate(
     return here
 
 
-def _continued(state: TaskState, parent: StepRecord | None, step: Step) -> Frame:
+def _continued(state: TaskState, parent: StepRecord | None, step: Step) -> ContextRecipe:
     """A resume is for the live branch, unless it was a shorter history that paused."""
     if step.resume and not step.parent and state.last.outcome.status != "paused":
         return state.last.frame.model_copy(update={"branch": state.branch, "view": state.view})

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 
 from floodmark.catalogue import ModelSpec, find_model
 from floodmark.errors import Rejected
-from floodmark.history import Terms
+from floodmark.history import TaskOptions
 from floodmark.wire import Resume, Step
 
-_REMEMBERED = tuple(Terms.model_fields)
+_REMEMBERED = tuple(TaskOptions.model_fields)
 
 
-def updated_terms(before: Terms | None, step: Step, models: Mapping[str, ModelSpec]) -> Terms:
+def updated_terms(before: TaskOptions | None, step: Step, models: Mapping[str, ModelSpec]) -> TaskOptions:
     given = {name: value for name in _REMEMBERED if (value := getattr(step, name)) is not None}
     if before is None:
-        return Terms(**given)
+        return TaskOptions(**given)
     changes = {name: value for name, value in given.items() if value != getattr(before, name)}
     if "format" in changes:
         raise Rejected(
@@ -36,7 +36,7 @@ def updated_overrides(before: Resume, resume: Resume) -> Resume:
     )
 
 
-def chosen_model(terms: Terms, overrides: Resume) -> tuple[str | None, int | None]:
+def chosen_model(terms: TaskOptions, overrides: Resume) -> tuple[str | None, int | None]:
     """The model, and the window if one was given."""
     if overrides.model:
         return overrides.model, overrides.window

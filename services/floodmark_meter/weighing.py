@@ -1,7 +1,8 @@
 """Decides a step: which model, which rungs, which emergency measure, or a pause."""
 
 from floodmark.errors import Unavailable
-from floodmark.runtime import Runtime
+from floodmark.tasks.ports import Recall
+from floodmark.tasks.records import Records
 from floodmark.wire import Action, Pause, RecallQuery, RecallRequest, RecallStats
 from floodmark_meter.backfill import backfill
 from floodmark_meter.choices import Choices, Decision
@@ -17,8 +18,8 @@ _RECALLED_PASSAGES = 3
 _PAUSE_REASONS = {Signal.CANNOT_FIT: "cannot_fit", Signal.THRASHING: "thrashing", Signal.REFUSED: "provider_refused"}
 
 
-async def weigh(here: Situation, runtime: Runtime, run: Runner) -> Decision:
-    choices = Choices(here, runtime.records, run)
+async def weigh(here: Situation, records: Records, recall: Recall, run: Runner) -> Decision:
+    choices = Choices(here, records, run)
     decision, error = choices.decision, here.step.provider_error
     take_usage(choices)
     remedy, was_streamed = take_error(choices), bool(error and error.streamed)
@@ -35,7 +36,7 @@ async def weigh(here: Situation, runtime: Runtime, run: Runner) -> Decision:
     _end_pause(here, verdict.work)
     wants_recall = verdict.compacted or any(logged.is_request for logged in here.new)
     if verdict.work.draft.view.level == Rung.RECALL and wants_recall and not degraded:
-        decision.recall = await _recall(here, verdict.work, runtime)
+        decision.recall = await _recall(here, verdict.work, recall)
     if verdict.work.gauge.limits.spec.binds_thinking:
         drop_unbound_thinking(here.draft, verdict.work.draft)
     if decision.diagnosis:
@@ -66,7 +67,7 @@ def _end_pause(here: Situation, work: Work) -> None:
             restore_summary(work, here.state.pause, here.state.created_at, here.now)
 
 
-async def _recall(here: Situation, work: Work, runtime: Runtime) -> RecallStats | None:
+async def _recall(here: Situation, work: Work, recall: Recall) -> RecallStats | None:
     if (instruction := work.draft.instruction()) is None:
         return None
     shown = [seq for seq in work.draft.logged if seq not in work.draft.view.faces]
@@ -80,7 +81,7 @@ async def _recall(here: Situation, work: Work, runtime: Runtime) -> RecallStats 
         before=here.kept.seq + 1 if here.kept else 0,
     )
     try:
-        reply = await runtime.recall(request, timeout_seconds=here.policy.recall_deadline_seconds)
+        reply = await recall(request, timeout_seconds=here.policy.recall_deadline_seconds)
     except Unavailable:
         return RecallStats(hits=0, tokens=0, timed_out=True)
     return backfill(work, here.key.task_id, reply.hits)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from floodmark.history import Block
+from floodmark.history import Summary
 from floodmark.wire import Action
 from floodmark_meter.budget import Gauge
 from floodmark_meter.draft import Draft
@@ -24,7 +24,7 @@ class Work:
     max_tokens: int | None = None
     """In an emergency, the most that the history may keep. 0 asks for the minimal state."""
     ledger: Ledger = field(default_factory=Ledger)
-    ready_blocks: list[Block] = field(default_factory=list)
+    ready_blocks: list[Summary] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
 
     @property

@@ -10,9 +10,9 @@ from floodmark.archive import open_archive
 from floodmark.bus import RECALLS, STEPS, open_bus
 from floodmark.errors import TimedOut
 from floodmark.jsontext import Json
-from floodmark.records import Records
 from floodmark.settings import Settings
 from floodmark.store import open_store
+from floodmark.tasks.records import Records
 from floodmark.wire import RecallReply, RecallRequest
 
 

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from floodmark.bus import OUTCOMES, RECALLS, STEPS
-from floodmark.records import due_index
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
+from floodmark.tasks.records import due_index
 from tests.support.waiting import until
 
 _CATCH_UP_SECONDS = 180

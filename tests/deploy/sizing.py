@@ -13,8 +13,8 @@ from pathlib import Path
 
 import redis
 
-from floodmark.records import due_index
 from floodmark.store.redis import index_key
+from floodmark.tasks.records import due_index
 from tests.deploy.journey import eventually
 from tests.deploy.node import Node
 from tests.support.histories import exchange, generate

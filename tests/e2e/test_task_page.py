@@ -7,7 +7,7 @@ from urllib.parse import quote
 from playwright.async_api import async_playwright, expect
 
 from floodmark.history import TaskKey
-from floodmark.records import Records, dump
+from floodmark.tasks.records import Records, dump
 from tests.support.gateway import gateway, log
 from tests.support.histories import exchange, user
 from tests.support.servers import missing

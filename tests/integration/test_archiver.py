@@ -9,7 +9,7 @@ import pytest
 from floodmark import AsyncClient, jsontext
 from floodmark.bus import RECALLS
 from floodmark.errors import Rejected
-from floodmark.records import space_of
+from floodmark.tasks.records import space_of
 from floodmark.wire import RecallQuery, RecallRequest
 from floodmark_archiver import reindex
 from floodmark_archiver.keywords import segment_rows

@@ -8,8 +8,8 @@ import pytest
 
 from floodmark.archive import PACK_MESSAGES, folder
 from floodmark.errors import Rejected
-from floodmark.records import DELETED, body_row, space_of
 from floodmark.store import Rank
+from floodmark.tasks.records import DELETED, body_row, space_of
 from floodmark_archiver import retention
 from floodmark_archiver.keywords import KeywordIndex
 from tests.support.memory import SERVICES, Run, exchange

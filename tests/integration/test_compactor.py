@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
-from floodmark import follower
 from floodmark.history import TaskKey
-from floodmark.records import Cursor, cursor_row, due_index, dump, space_of
-from floodmark.tasks import Tasks
+from floodmark.tasks import follower
+from floodmark.tasks.reading import Tasks
+from floodmark.tasks.records import Cursor, cursor_row, due_index, dump, space_of
 from tests.support.provider import Failure, MockProvider
 from tests.support.running import hosted
 from tests.support.runs import ODD_AMOUNT, ODD_ORDER, assistant, odd_table, shop_check, shop_checks, user

@@ -13,7 +13,7 @@ import openai
 import pytest
 
 from floodmark import Client
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
 from tests.support.provider import MockProvider
 from tests.support.reader import ANSWER, EXAMPLES, PAGES, TASK, WINDOW, Reader, read_page
 from tests.support.running import hosted

@@ -6,12 +6,12 @@ import time
 import pytest
 
 from floodmark.bus import OUTCOMES
-from floodmark.follower import Follower
 from floodmark.history import TaskKey
-from floodmark.records import Cursor, cursor_row, dump, space_of
 from floodmark.runtime import Runtime
 from floodmark.settings import Settings
 from floodmark.store import Rank
+from floodmark.tasks.follower import Follower
+from floodmark.tasks.records import Cursor, cursor_row, dump, space_of
 from tests.support.outcomes import commit_step
 from tests.support.waiting import until
 
@@ -106,7 +106,7 @@ async def test_a_failed_batch_comes_again_and_leaves_no_trace(runtime, follow, c
 
 
 async def test_a_live_lease_is_renewed_and_left_alone(runtime, follow, monkeypatch):
-    monkeypatch.setattr("floodmark.lease.LEASE_SECONDS", 1.5)
+    monkeypatch.setattr("floodmark.tasks.lease.LEASE_SECONDS", 1.5)
     await commit_step(runtime)
     await follow(slow := Notes(lambda: asyncio.sleep(2.7)))
     await until(lambda: slow.batches)

@@ -10,8 +10,8 @@ import httpx
 import pytest
 
 from floodmark.errors import ConfigurationError, Unavailable
-from floodmark.records import Records
 from floodmark.settings import load_settings
+from floodmark.tasks.records import Records
 from floodmark_host.bootstrap import open_host
 from floodmark_host.listening import listen, serving, url_of
 from floodmark_host.probes import Probes
@@ -168,7 +168,7 @@ def test_one_service_with_no_bus_is_refused():
 def test_the_embedded_host_leaves_its_program_alone():
     program = """
 import asyncio, logging, sys
-from floodmark.records import Records
+from floodmark.tasks.records import Records
 from floodmark.settings import load_settings
 from floodmark_host.embedded import open_embedded
 

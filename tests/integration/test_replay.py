@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from floodmark.errors import Unavailable
-from floodmark.records import Records
+from floodmark.tasks.records import Records
 from floodmark_host.replay import sample
 from tests.support.collector import Collector
 from tests.support.commands import floodmark

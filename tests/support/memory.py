@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
 from floodmark.wire import RecallQuery
 from tests.support.servers import START_SECONDS, free_port, missing
 from tests.support.waiting import until

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 from floodmark import jsontext
 from floodmark.bus import OUTCOMES
-from floodmark.history import Frame, StepRecord, TaskKey, TaskState
+from floodmark.history import ContextRecipe, StepRecord, TaskKey, TaskState
 from floodmark.history.log import Branch
-from floodmark.history.state import Terms
-from floodmark.records import Commit
+from floodmark.history.state import TaskOptions
+from floodmark.tasks.records import Commit
 from floodmark.wire import Budget, Marks, Outcome, Pause
 
 START = datetime(2026, 3, 1, 9, tzinfo=UTC)
@@ -37,7 +37,7 @@ async def commit_step(runtime, task_id="report-7", *, tenant="default", **fields
     before = await runtime.records.state(key)
     made = outcome(before.steps + 1 if before else 1, tenant=tenant, task_id=task_id, **fields)
     unset = dict.fromkeys(["head", "system", "tools", "model", "max_output_tokens"])
-    frame = Frame(format="openai", branch=Branch(), view=0, head_length=0, **unset)
+    frame = ContextRecipe(format="openai", branch=Branch(), view=0, head_length=0, **unset)
     record = StepRecord(outcome=made, frame=frame, pause=pause(id=made.pause_id) if made.pause_id else None)
     state = TaskState(
         epoch="e",
@@ -45,7 +45,7 @@ async def commit_step(runtime, task_id="report-7", *, tenant="default", **fields
         created_at=now,
         updated_at=now,
         status=made.task_status,
-        terms=Terms(),
+        terms=TaskOptions(),
         last=record,
     )
     assert await runtime.records.commit(key, before, Commit(state))

@@ -3,8 +3,8 @@
 import json
 from functools import partial
 
-from floodmark.formats import side_of
-from floodmark.history import frame
+from floodmark.history import quoted
+from floodmark.providers import side_of
 from floodmark_compactor.extraction import extract
 from floodmark_compactor.packing import pack
 from floodmark_compactor.turns import turns_of
@@ -47,5 +47,5 @@ def turns(messages):
 
 
 def block_of(messages, max_tokens=500, written=()):
-    framed = partial(frame, "summary", ref=f"fm:0-{len(messages) - 1}", since=1_800_000_000, until=1_800_003_600)
+    framed = partial(quoted, "summary", ref=f"fm:0-{len(messages) - 1}", since=1_800_000_000, until=1_800_003_600)
     return pack(extract(turns(messages)), max_tokens, framed, written)

@@ -8,7 +8,7 @@ import floodmark_meter
 from floodmark import jsontext
 from floodmark.runtime import Runtime
 from floodmark.settings import load_settings
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
 from tests.support.histories import exchange, request_body
 
 

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from floodmark.providers.usage import output_tokens, prompt_tokens
 from floodmark.tokens import Calibration
-from floodmark_meter.calibration import observe, output_tokens, prompt_tokens
+from floodmark_meter.calibration import observe
 
 ANTHROPIC = {"input_tokens": 10, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 90, "output_tokens": 50}
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from floodmark_meter.diagnosis import Finding, diagnose
+from floodmark.providers.failures import Finding, diagnose
 
 INPUT, BOTH = "input_too_long", "input_plus_output_too_long"
 OVERFLOW = "prompt is too long: 9000 tokens > 8000 maximum"

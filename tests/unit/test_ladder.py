@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from floodmark.history import Block
+from floodmark.history import Summary
 from floodmark.recall_tool import RECALL_TOOL
-from floodmark.records import block_row, dump
+from floodmark.tasks.records import block_row, dump
 from tests.support.histories import assistant, exchange, tool_schema, user
 from tests.support.provider import FORMATS, refusal
 from tests.support.stepping import Bench, kinds, long_run, prose, request_of, shown
@@ -252,7 +252,9 @@ def test_a_block_that_is_late_repeated_or_of_another_branch_does_no_harm():
         state = bench.run(bench.runtime.records.existing(key))
         live, *abandoned = state.requested
         for first, last in state.requested:
-            block = Block(first=first, last=last, text=f"BLOCK-{first}.", summariser="any", source_tokens=900, tokens=5)
+            block = Summary(
+                first=first, last=last, text=f"BLOCK-{first}.", summariser="any", source_tokens=900, tokens=5
+            )
             assert bench.run(bench.runtime.records.annotate(key, state, {block_row(first, last): dump(block)}))
         *_, context = bench.walk(bench.history() + history[ends[12] :], [end + 2 for end in ends[12:]])
     assert (context["level"], shown(context).count(f"BLOCK-{live[0]}.")) == (2, 1)

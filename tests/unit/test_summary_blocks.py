@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from floodmark import facts
-from floodmark.formats import leading_system_count
+from floodmark.providers import leading_system_count
 from floodmark_compactor.packing import count
 from floodmark_compactor.prose import clipped
 from floodmark_compactor.turns import turns_of

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from floodmark import telemetry
 from floodmark.errors import ConfigurationError, Rejected
-from floodmark.history import Block
+from floodmark.history import Summary
 from floodmark.settings import load_settings
 from floodmark.telemetry.logs import configure_logs
 from floodmark.telemetry.providers import exports, open_telemetry
@@ -128,7 +128,7 @@ def test_labels_that_callers_choose_are_capped_and_stay_text(measured):
 
 def test_summary_cost_alerts_and_rejections_are_counted(measured):
     cost = {"source_tokens": 900, "tokens": 80, "model_input_tokens": 1000}
-    telemetry.record_block(Block(first=0, last=9, text="", summariser="extractive", failure="timeout", **cost))
+    telemetry.record_block(Summary(first=0, last=9, text="", summariser="extractive", failure="timeout", **cost))
     telemetry.record_alert("critical", "feishu", "sent")
     telemetry.record_rejection("offset_gap")
     assert total(measured, "summaries_total", failure="timeout") == 1

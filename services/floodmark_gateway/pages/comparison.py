@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from floodmark import formats, jsontext
+from floodmark import jsontext, providers
 from floodmark.errors import Rejected
 from floodmark.history import Branch, StepRecord, TaskKey, View, parse_ref, ref_of, rendering
 from floodmark.jsontext import Json
-from floodmark.records import Records
+from floodmark.tasks.records import Records
 
 ROWS = 30
 PIECE_CHARACTERS = 50_000
@@ -29,13 +29,13 @@ class Row:
 
 
 def _original(why: str, message: Json, ref: str | None, sent: str | None = None) -> Row:
-    text = formats.readable(message)
+    text = providers.readable(message)
     shown = text[: _ORIGINAL_CHARACTERS if ref else PIECE_CHARACTERS]
     return Row(why, _side(message), ref, shown, sent and sent[:PIECE_CHARACTERS], abridged=shown != text)
 
 
 def _side(message: Json) -> str:
-    return "tool" if any(part.kind == "result" for part in formats.parts_of(message)) else formats.side_of(message)
+    return "tool" if any(part.kind == "result" for part in providers.parts_of(message)) else providers.side_of(message)
 
 
 def _runs(view: View, branch: Branch) -> Iterator[tuple[range, bool]]:
@@ -67,12 +67,12 @@ async def compared(records: Records, key: TaskKey, record: StepRecord, page: int
         bodies = await records.bodies(key, seqs)
         if visible:
             why, message = _why(view, seqs[0]), bodies[seqs[0]]
-            sent = None if why == "kept" else formats.readable(rendering.show(frame.format, view, seqs[0], message))
+            sent = None if why == "kept" else providers.readable(rendering.show(frame.format, view, seqs[0], message))
             rows.append(_original(why, message, ref_of(seqs[0]), sent))
             continue
         [last] = branch.seqs(positions.stop - 1, positions.stop)
         summarised = any(first <= last and seqs[0] <= end for first, end in view.summarised)
-        preview = "\n".join(" ".join(formats.readable(body)[:120].split()) for body in bodies.values())
+        preview = "\n".join(" ".join(providers.readable(body)[:120].split()) for body in bodies.values())
         why = "summarised" if summarised else "folded"
         rows.append(Row(why, "range", ref_of(seqs[0], last), preview, messages=len(positions), abridged=True))
     if not (more := len(runs) > ROWS):
@@ -81,7 +81,7 @@ async def compared(records: Records, key: TaskKey, record: StepRecord, page: int
 
 
 def _added(message: Json) -> Row:
-    return Row("added", formats.side_of(message), sent=formats.readable(message)[:PIECE_CHARACTERS])
+    return Row("added", providers.side_of(message), sent=providers.readable(message)[:PIECE_CHARACTERS])
 
 
 async def _opening(records: Records, key: TaskKey, record: StepRecord, view: View) -> list[Row]:
@@ -102,7 +102,7 @@ async def originals(
         raise Rejected("unknown_ref", f"There is no {ref_of(last)}: this task has {next_seq} messages.")
     if first == last:
         message = (await records.bodies(key, [first]))[first]
-        text, end = formats.readable(message), page * PIECE_CHARACTERS
+        text, end = providers.readable(message), page * PIECE_CHARACTERS
         return [Row("kept", _side(message), ref_of(first), text[end - PIECE_CHARACTERS : end])], len(text) > end
     start, stop = branch.count_below(first) + (page - 1) * ROWS, branch.count_below(last + 1)
     bodies = await records.bodies(key, branch.seqs(start, min(start + ROWS, stop)))

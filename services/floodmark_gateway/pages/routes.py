@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from floodmark.errors import Rejected
 from floodmark.jsontext import Json
-from floodmark.records import paused_index
+from floodmark.tasks.records import paused_index
 from floodmark.wire import TaskStatus
 from floodmark_gateway.bulk import resume_many
 from floodmark_gateway.pages import comparison, curve

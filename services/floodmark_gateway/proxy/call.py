@@ -56,7 +56,7 @@ class Call(Response):
                 await conversation.save()
 
     async def _serve(self, ticket: Pass, format: Format) -> None:
-        options = Options.of(self._request, ticket.tenant, format, self._gate.runtime.settings)
+        options = Options.of(self._request, ticket.tenant, format, self._gate.settings)
         if options.mode == "shadow":
             observing = asyncio.ensure_future(self._observe(ticket, format, options))
             await self._while_awaited(self._shadowed())
@@ -91,7 +91,7 @@ class Call(Response):
         reading = await ticket.work(read_request, format, self._body, last.reading if last else None)
         if reading is None:
             return None
-        conversation = Conversation(self._gate.runtime, self._memory, ticket, options, reading)
+        conversation = Conversation(self._gate, self._memory, ticket, options, reading)
         await conversation.prepare(last)
         self._conversation = conversation
         self._describe(conversation)
@@ -132,7 +132,7 @@ class Call(Response):
             if conversation.context["status"] != "paused" and (not retry or attempt == _MOST_ATTEMPTS):
                 await self._relay.whole(failure.reply)
                 return
-        gateway_url = self._gate.runtime.settings.public_url or str(self._request.base_url).rstrip("/")
+        gateway_url = self._gate.settings.public_url or str(self._request.base_url).rstrip("/")
         await self._relay.whole(errors.paused(conversation.context, gateway_url))
 
     async def _attempt(self, body: bytes) -> Failure | None:

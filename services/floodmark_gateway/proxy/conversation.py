@@ -6,14 +6,14 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
-from floodmark import formats, jsontext
+from floodmark import jsontext, providers
 from floodmark.catalogue import find_model
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import TaskKey
 from floodmark.history.rendering import continuation
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
 from floodmark_gateway.admission import Pass
+from floodmark_gateway.gate import Gate
 from floodmark_gateway.proxy.links import Link, Links
 from floodmark_gateway.proxy.options import Options
 from floodmark_gateway.proxy.reading import Reading
@@ -36,8 +36,8 @@ class Memory:
 
 
 class Conversation:
-    def __init__(self, runtime: Runtime, memory: Memory, ticket: Pass, options: Options, reading: Reading) -> None:
-        self._runtime, self._memory, self._ticket = runtime, memory, ticket
+    def __init__(self, gate: Gate, memory: Memory, ticket: Pass, options: Options, reading: Reading) -> None:
+        self._gate, self._memory, self._ticket = gate, memory, ticket
         self._options, self._reading = options, reading
         self._space = ""
         self._stored_tip: str | None = None
@@ -127,7 +127,7 @@ class Conversation:
 
     async def _caught_up(self, link: Link) -> Link | None:
         """For a link whose replica has not saved its last step: the link, if the log since is this history's too."""
-        reading, records = self._reading, self._runtime.records
+        reading, records = self._reading, self._gate.records
         key = TaskKey(self._options.tenant, link.task_id)
         try:
             state = await records.existing(key)
@@ -137,7 +137,7 @@ class Conversation:
             return None
         logged = await records.entries(key, state.branch.seqs(link.length))
         sent = await self._ticket.work(reading.messages, reading.head_length + link.length)
-        if any(entry.digest != formats.digest(message) for entry, message in zip(logged, sent, strict=False)):
+        if any(entry.digest != providers.digest(message) for entry, message in zip(logged, sent, strict=False)):
             return None
         return link.model_copy(update={"context_id": state.last.outcome.id, "usage": None, "preamble_digest": ""})
 
@@ -146,7 +146,7 @@ class Conversation:
         return {"tenant": options.tenant, "task_id": task_id, "mode": options.mode, "traceparent": options.traceparent}
 
     async def _step(self, task_id: str, offset: int) -> Json:
-        envelope, settings, window = self._reading.envelope, self._runtime.settings, self._options.window
+        envelope, settings, window = self._reading.envelope, self._gate.settings, self._options.window
         if window is None and not (envelope.model and find_model(envelope.model, settings.models)):
             window = settings.proxy_window
         return {
@@ -165,7 +165,7 @@ class Conversation:
         reading, offset = self._reading, step.get("offset", len(self._reading.ends))
         step["delta"] = parent_shown is not None
         size_bytes = reading.ends[-1] - reading.ends[offset - 1] if offset else len(reading.body)
-        context = await self._ticket.step(self._runtime, step, size_bytes)
+        context = await self._gate.step(self._ticket, step, size_bytes)
         if context["status"] == "rejected":
             raise Rejected(context["error"]["code"], context["error"]["message"])
         self.context, self._shown = context, None

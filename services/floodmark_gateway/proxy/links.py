@@ -7,8 +7,8 @@ import time
 from pydantic import BaseModel
 
 from floodmark.jsontext import Json
-from floodmark.records import dump
 from floodmark.store import Rank, Store
+from floodmark.tasks.records import dump
 from floodmark_gateway.proxy.reading import Reading
 
 _SPACE, _INDEX = "proxy:1", "proxy/links"

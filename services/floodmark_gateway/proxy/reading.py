@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from floodmark import formats, jsontext
+from floodmark import jsontext, providers
 from floodmark.jsontext import Json
 from floodmark.wire import Format, decode_object
 from floodmark.wire.density import check_density
@@ -65,7 +65,7 @@ def read_request(format: Format, body: bytes, earlier: Reading | None = None) ->
     except (ValueError, RecursionError):
         fields = decode_object(body)
         if format == "responses" and isinstance(text := fields.get("input"), str):
-            fields["input"] = [formats.user_message(text)]
+            fields["input"] = [providers.user_message(text)]
         if not isinstance(fields.get(HISTORY_FIELD[format]), list):
             return None
         reading = _read(format, jsontext.encode(fields), None)
@@ -87,9 +87,9 @@ def _read(format: Format, body: bytes, earlier: Reading | None) -> Reading:
         ends.append(at_byte)
     for message in _messages(body, start, at_byte):
         opening = len(chain) == head_length
-        in_head = opening and formats.leading_system_count([message]) == 1
+        in_head = opening and providers.leading_system_count([message]) == 1
         previous = chain[-1] if chain and (in_head or not opening) else ""
-        chain.append(hashlib.sha256((previous + formats.digest(message)).encode()).hexdigest()[:32])
+        chain.append(hashlib.sha256((previous + providers.digest(message)).encode()).hexdigest()[:32])
         head_length += in_head
     return Reading(_envelope(format, before, body[at_byte:], earlier), body, ends, head_length, chain)
 

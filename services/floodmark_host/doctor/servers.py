@@ -3,10 +3,10 @@
 from floodmark.archive import open_archive
 from floodmark.bus import STEPS, open_bus
 from floodmark.errors import TimedOut, Unavailable
-from floodmark.records import ACTIVITY, due_index
 from floodmark.settings import Settings
 from floodmark.settings.bus import BusSettings
 from floodmark.store import open_store
+from floodmark.tasks.records import ACTIVITY, due_index
 from floodmark.telemetry.logs import without_url_secrets
 from floodmark_host.doctor.finding import Verdicts, cured_by
 

@@ -14,10 +14,10 @@ from floodmark.catalogue import find_model
 from floodmark.errors import Rejected
 from floodmark.history import TaskKey
 from floodmark.jsontext import Json
-from floodmark.records import due_index
 from floodmark.runtime import Runtime
 from floodmark.settings import Settings
 from floodmark.settings.ladder import LadderPolicy
+from floodmark.tasks.records import due_index
 from floodmark.wire import DEFAULT_TENANT, Context, Outcome
 from floodmark.wire.step import MAX_TOKENS
 from floodmark_host.bootstrap import open_host

@@ -12,7 +12,7 @@ from floodmark.errors import ConfigurationError, Rejected, Unavailable
 from floodmark.jsontext import Json
 from floodmark.runtime import Runtime
 from floodmark.settings import Settings
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
 from floodmark.wire import DEFAULT_TENANT, Hit, Page, RecallQuery, RecallReply, RecallRequest, decode_object, validated
 
 # A broker that restarts can lose an event without a word, so the time allowed is spread over several sendings.

@@ -9,7 +9,7 @@ from floodmark.errors import ConfigurationError
 from floodmark.jsontext import Json
 from floodmark.runtime import Runtime
 from floodmark.settings import Settings
-from floodmark.tasks import Tasks
+from floodmark.tasks.reading import Tasks
 from floodmark.wire import DEFAULT_TENANT, Hit, Page, RecallQuery, TaskInfo, TaskStatus, decode_object
 
 _LARGE_STEP_BYTES = 256 << 10

@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from floodmark import formats, jsontext
+from floodmark import jsontext, providers
 from floodmark.client.context import Context
 from floodmark.client.fields import TERMS
 from floodmark.client.session import Session
@@ -35,7 +35,7 @@ def passed_through(session: Session, history: list[Any], fields: Json) -> Contex
     new = session.unsent(history)
     messages = plain(history) if new is None else copied(session.shown.messages) + plain(new)
     for position, message in enumerate(messages):
-        formats.check_message(format, message, position)
+        providers.check_message(format, message, position)
 
     spec = find_model(model, {}) if model else None
     # The last budget holds what a provider's error or a resume has taught.
@@ -48,8 +48,8 @@ def passed_through(session: Session, history: list[Any], fields: Json) -> Contex
         if not _within(_SAFETY * room / slope, messages, [system, tools], family):
             return None
         messages = jsontext.well_formed(messages)
-        marked = [position for position, message in enumerate(messages) if formats.marker_count(message)]
-        formats.keep_newest_markers(messages, marked, formats.marker_count([system, tools]))
+        marked = [position for position, message in enumerate(messages) if providers.marker_count(message)]
+        providers.keep_newest_markers(messages, marked, providers.marker_count([system, tools]))
     log.warning("Floodmark is out of reach; a history that fits was passed through.")
     return Context(
         status="ok",
@@ -70,7 +70,7 @@ def _within(tokens: float, messages: list[Json], preamble: list[Any], family: st
     count = tokenizer_named("o200k_base").count
     tokens -= count(jsontext.well_formed(jsontext.to_text(preamble)))
     for message in messages:
-        for part in formats.parts_of(message):
+        for part in providers.parts_of(message):
             text_tokens = media_tokens(part.block, family) if part.block else count(jsontext.well_formed(part.text))
             tokens -= _TOKENS_PER_PART + text_tokens + part.sealed_chars // 4
         if tokens < 0:

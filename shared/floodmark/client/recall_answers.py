@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel, ValidationError
 
 from floodmark.errors import Rejected, Unavailable
-from floodmark.history import frame
+from floodmark.history import quoted
 from floodmark.jsontext import Json, encode
 from floodmark.wire import Hit
 
@@ -44,7 +44,7 @@ def _listing(hits: list[Hit], task_id: str) -> str:
     if not hits:
         return "Nothing matches. Try other words, or read a range by its `ref`."
     passages = [
-        frame(
+        quoted(
             "recalled",
             f"[{hit.role}] {hit.text}",
             # A reference reads from this task, so another task's would lead to the wrong message.

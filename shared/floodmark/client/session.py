@@ -9,8 +9,8 @@ from floodmark.client.fields import TERMS
 from floodmark.client.mirror import Mirror, Shown
 from floodmark.client.values import copied, encoded, field_of
 from floodmark.errors import Rejected
-from floodmark.formats import side_of
 from floodmark.jsontext import Json
+from floodmark.providers import side_of
 
 Exchange = Generator[bytes, Json, Context]
 """Yields steps, is sent their replies, and returns the last context."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from floodmark import formats
+from floodmark import providers
 from floodmark.errors import Rejected
 from floodmark.jsontext import Json
 
@@ -74,7 +74,7 @@ def same_message(ours: Any, theirs: Any) -> bool:
     """By the meter's rule, to which a moved cache marker is no edit."""
     left: Json = plain(ours)
     right: Json = plain(theirs)
-    return formats.digest(left) == formats.digest(right)
+    return providers.digest(left) == providers.digest(right)
 
 
 def field_of(value: Any, *path: str) -> Any:

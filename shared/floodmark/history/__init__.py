@@ -1,26 +1,26 @@
 """A task is a log and its views."""
 
-from floodmark.history.block import Block
 from floodmark.history.log import Branch, Entry
-from floodmark.history.quoting import frame, inert
+from floodmark.history.quoting import inert, quoted
 from floodmark.history.refs import parse_ref, ref_of, refs_of
-from floodmark.history.state import Frame, StepRecord, TaskKey, TaskState, Terms
+from floodmark.history.state import ContextRecipe, StepRecord, TaskKey, TaskOptions, TaskState
+from floodmark.history.summary import Summary
 from floodmark.history.view import Note, View
 
 __all__ = [
-    "Block",
     "Branch",
+    "ContextRecipe",
     "Entry",
-    "Frame",
     "Note",
     "StepRecord",
+    "Summary",
     "TaskKey",
+    "TaskOptions",
     "TaskState",
-    "Terms",
     "View",
-    "frame",
     "inert",
     "parse_ref",
+    "quoted",
     "ref_of",
     "refs_of",
 ]

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from floodmark.formats import Side
+from floodmark.providers import Side
 
 
 class Entry(BaseModel):

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from floodmark import formats
-from floodmark.history.state import Frame, StepRecord
+from floodmark import providers
+from floodmark.history.state import ContextRecipe, StepRecord
 from floodmark.history.view import OWN_MESSAGE, WHOLE_MESSAGE, View
 from floodmark.jsontext import Json
 from floodmark.recall_tool import with_recall_tool
@@ -25,24 +25,26 @@ class Preamble:
 
 def show(format: Format, view: View, seq: int, message: Json) -> Json:
     if whole := (faces := view.faces.get(seq, {})).get(WHOLE_MESSAGE):
-        message = formats.assistant_message(whole)
+        message = providers.assistant_message(whole)
     elif faces:
-        message = formats.rewrite(format, message, faces)
+        message = providers.rewrite(format, message, faces)
     for note in view.notes.get(seq, ()):
-        message = formats.with_note(format, message, note.text)
+        message = providers.with_note(format, message, note.text)
     return message
 
 
 def own_message(view: View) -> list[Json]:
     notes = view.notes.get(OWN_MESSAGE)
-    return [formats.user_message("\n\n".join(note.text for note in notes))] if notes else []
+    return [providers.user_message("\n\n".join(note.text for note in notes))] if notes else []
 
 
 def continuation(partial: str | None) -> list[Json]:
-    return [formats.assistant_message(partial), formats.user_message(CONTINUE)] if partial and partial.strip() else []
+    return (
+        [providers.assistant_message(partial), providers.user_message(CONTINUE)] if partial and partial.strip() else []
+    )
 
 
-def assemble(frame: Frame, preamble: Preamble, body: Sequence[Json], marked: Sequence[int]) -> list[Json]:
+def assemble(frame: ContextRecipe, preamble: Preamble, body: Sequence[Json], marked: Sequence[int]) -> list[Json]:
     """`marked` lists the positions in `body` that hold cache markers."""
     messages = [*preamble.head, *body, *continuation(frame.partial)]
     if (
@@ -56,12 +58,12 @@ def assemble(frame: Frame, preamble: Preamble, body: Sequence[Json], marked: Seq
         joined = (
             prefill | {"content": prefill["content"] + partial}
             if is_text
-            else formats.with_note(frame.format, prefill, partial)
+            else providers.with_note(frame.format, prefill, partial)
         )
         messages[-3:-1] = [joined]
     if marked:
-        taken = formats.marker_count([preamble.head, preamble.system, preamble.tools])
-        formats.keep_newest_markers(messages, [len(preamble.head) + position for position in marked], taken)
+        taken = providers.marker_count([preamble.head, preamble.system, preamble.tools])
+        providers.keep_newest_markers(messages, [len(preamble.head) + position for position in marked], taken)
     return messages
 
 
@@ -69,9 +71,9 @@ def _is_prefill(message: Json) -> bool:
     return message.get("role") == "assistant" and bool(message.get("content"))
 
 
-def render(frame: Frame, preamble: Preamble, view: View, messages: Mapping[int, Json]) -> list[Json]:
+def render(frame: ContextRecipe, preamble: Preamble, view: View, messages: Mapping[int, Json]) -> list[Json]:
     body = own_message(view) + [show(frame.format, view, seq, messages[seq]) for seq in view.visible(frame.branch)]
-    return assemble(frame, preamble, body, [i for i, message in enumerate(body) if formats.marker_count(message)])
+    return assemble(frame, preamble, body, [i for i, message in enumerate(body) if providers.marker_count(message)])
 
 
 def wants_messages(record: StepRecord) -> bool:

@@ -33,7 +33,7 @@ class TaskKey(NamedTuple):
         return cls(*jsontext.decode(member))
 
 
-class Terms(BaseModel):
+class TaskOptions(BaseModel):
     """What the caller said once and need not repeat."""
 
     format: Format = "openai"
@@ -57,7 +57,7 @@ class Learned(BaseModel):
     max_bytes: int | None = None
 
 
-class Frame(BaseModel):
+class ContextRecipe(BaseModel):
     """With the log, all that it takes to show a context again."""
 
     format: Format
@@ -85,7 +85,7 @@ class Frame(BaseModel):
 
 class StepRecord(BaseModel):
     outcome: Outcome
-    frame: Frame
+    frame: ContextRecipe
     pause: Pause | None = None
     metadata: Json | None = None
     waiting_reply_to: str | None = None
@@ -111,7 +111,7 @@ class TaskState(BaseModel):
     status: TaskStatus = "active"
     pause: Pause | None = None
     pause_reply_to: str | None = None
-    terms: Terms
+    terms: TaskOptions
     resumed: Resume = Resume()
     """The values given at resumes, which outrank `terms`."""
     resume_pins: list[str] = []

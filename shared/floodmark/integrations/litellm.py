@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from cachetools import TTLCache
 from fastapi import HTTPException
 
-from floodmark import formats
+from floodmark import providers
 from floodmark.client import AsyncClient, Client
 from floodmark.client.fields import Terms, listed
 from floodmark.client.values import field_of, plain
@@ -128,11 +128,11 @@ def _deployment(alias: Any) -> tuple[str | None, int | None]:
 def _task_id(key: Any, data: Json, format: str, history: list[Any]) -> str:
     """Never shared between keys, users or sessions. Without a session, the model's first reply tells runs apart."""
     session, opening = data.get("litellm_session_id"), []
-    for message in history[formats.leading_system_count(history) :]:
+    for message in history[providers.leading_system_count(history) :]:
         if not isinstance(message, dict):
             break
-        opening.append(formats.digest(message))
-        if session or formats.side_of(message) == "assistant":
+        opening.append(providers.digest(message))
+        if session or providers.side_of(message) == "assistant":
             break
     caller = [field_of(key, "api_key"), field_of(key, "end_user_id") or data.get("user")]
     return f"litellm-{fingerprint(caller, session, format, opening)}"

@@ -9,7 +9,7 @@ from floodmark.telemetry.sinks import sinks
 from floodmark.telemetry.spans import annotate_step, current_traceparent, span
 
 if TYPE_CHECKING:
-    from floodmark.history import Block
+    from floodmark.history import Summary
     from floodmark.wire import Outcome
 
 __all__ = [
@@ -35,7 +35,7 @@ def record_rejection(code: str) -> None:
         sinks.metrics.rejection(code)
 
 
-def record_block(block: Block) -> None:
+def record_block(block: Summary) -> None:
     if sinks.metrics:
         sinks.metrics.block(block)
 

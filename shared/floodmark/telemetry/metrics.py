@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from opentelemetry.metrics import CallbackOptions, Histogram, Meter, Observation
 
-from floodmark.history import Block
+from floodmark.history import Summary
 from floodmark.telemetry.labels import CappedLabel
 from floodmark.wire import Outcome
 
@@ -40,7 +40,7 @@ class Metrics:
         self._backfill = counter("floodmark.backfill.tokens", "{token}", "Recalled tokens put into contexts.")
         self._ungoverned = counter("floodmark.ungoverned.tokens", "{token}", "Input that whole histories would make.")
         self._rejections = counter("floodmark.rejections", "{step}", "Refused steps.")
-        self._summaries = counter("floodmark.summaries", "{block}", "Block summaries written.")
+        self._summaries = counter("floodmark.summaries", "{block}", "Summary summaries written.")
         self._summary_tokens = counter("floodmark.summary.tokens", "{token}", "What summaries cover, take and cost.")
         self._alerts = counter("floodmark.alerts", "{alert}", "Attempts to deliver an alert.")
         self._responses = counter("floodmark.http.responses", "{response}", "The gateway's answers, by status.")
@@ -96,7 +96,7 @@ class Metrics:
     def rejection(self, code: str) -> None:
         self._rejections.add(1, {"code": code})
 
-    def block(self, block: Block) -> None:
+    def block(self, block: Summary) -> None:
         summariser = {"summariser": self._model(block.summariser)}
         self._summaries.add(1, summariser | {"failure": block.failure or "none"})
         for kind, tokens in (

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from floodmark.formats.sealed import UNREAD_KEYS, read_sealed
 from floodmark.jsontext import Json
+from floodmark.providers.sealed import UNREAD_KEYS, read_sealed
 
 Path = tuple[str | int, ...]
 Kind = Literal["text", "call", "result", "thinking", "reasoning", "media", "server_call", "server_result", "opaque"]

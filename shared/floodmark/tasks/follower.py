@@ -19,10 +19,10 @@ from floodmark.bus.worker import cancel, describe
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import StepRecord, TaskKey, TaskState
 from floodmark.jsontext import Json
-from floodmark.lease import Lease
-from floodmark.records import STATE, VERSION, Cursor, cursor_row, due_index, space_of, version_of
 from floodmark.runtime import Runtime
 from floodmark.store import Rank
+from floodmark.tasks.lease import Lease
+from floodmark.tasks.records import STATE, VERSION, Cursor, cursor_row, due_index, space_of, version_of
 
 log = logging.getLogger("floodmark.follower")
 

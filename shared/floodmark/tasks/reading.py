@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from floodmark import jsontext
 from floodmark.errors import Rejected
-from floodmark.history import StepRecord, TaskKey, TaskState, rendering
+from floodmark.history import StepRecord, TaskKey, TaskState
 from floodmark.jsontext import Json
-from floodmark.paging import read_page
-from floodmark.records import memory_index, paused_index, tasks_index
 from floodmark.runtime import Runtime
+from floodmark.tasks.paging import read_page
+from floodmark.tasks.records import memory_index, paused_index, tasks_index
+from floodmark.tasks.showing import show_again
 from floodmark.wire import DEFAULT_TENANT, Context, Hit, Page, RecallQuery, RecallRequest, TaskInfo, TaskStatus
 
 _POLL_SECONDS = 0.1
@@ -76,20 +76,7 @@ class Tasks:
         return await self._records.steps(key, range(max(first, 1), min(total if last is None else last, total) + 1))
 
     async def shown(self, record: StepRecord) -> Context:
-        """Any past context, again."""
-        key, frame = self.key(record.outcome.task_id), record.frame
-        stored = await self._records.preamble(key, frame)
-        preamble = rendering.Preamble(jsontext.well_formed(stored.head), stored.system, stored.tools)
-        messages = None
-        if rendering.wants_messages(record):
-            view = await self._records.view(key, 0 if record.outcome.mode == "shadow" else frame.view)
-            bodies = await self._records.bodies(key, view.visible(frame.branch))
-            if record.outcome.mode == "shadow":
-                messages = rendering.render(frame, stored, view, bodies)
-            else:
-                bodies = {seq: jsontext.well_formed(body) for seq, body in bodies.items()}
-                messages = rendering.render(frame, preamble, view, bodies)
-        return rendering.context_of(record, preamble, messages)
+        return await show_again(self._records, record)
 
     async def resume(self, task_id: str, resume: Json) -> Json:
         """The context, as `Runtime.step` gives it."""

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from floodmark.errors import Unavailable
-from floodmark.records import EPOCH, Cursor, dump
 from floodmark.store import Rank, Rows, Store
+from floodmark.tasks.records import EPOCH, Cursor, dump
 
 LEASE_SECONDS = 6.0
 

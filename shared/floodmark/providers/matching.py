@@ -4,9 +4,9 @@ import hashlib
 import json
 from typing import Any
 
-from floodmark.formats.parts import TEXT_BLOCKS
-from floodmark.formats.sealed import MARKER_KEYS
 from floodmark.jsontext import Json, well_formed
+from floodmark.providers.parts import TEXT_BLOCKS
+from floodmark.providers.sealed import MARKER_KEYS
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, ensure_ascii=False, separators=(",", ":"))
 

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 
-class Block(BaseModel):
+class Summary(BaseModel):
     first: int
     last: int
     """Both by `seq`. The block belongs to any branch that holds `last`."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from floodmark.errors import Rejected
-from floodmark.formats.parts import Part
-from floodmark.formats.sides import Side
+from floodmark.providers.parts import Part
+from floodmark.providers.sides import Side
 from floodmark.wire import Format
 
 # A feed or a group chat may have no reply to cut at for a long while.

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from floodmark_meter.error_figures import (
+from floodmark.providers.failures.figures import (
     OUTPUT_FIELD,
     byte_limit,
     output_cap_figures,
     overflow_figures,
     requested_tokens,
 )
-from floodmark_meter.error_text import complaint
+from floodmark.providers.failures.wording import complaint
 
 Kind = Literal["input_too_long", "input_plus_output_too_long", "output_cap", "payload_too_large", "rate_limit", "other"]
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from floodmark.formats.parts import SIGNED_FIELDS, TEXT_BLOCKS, Part, parts_of
 from floodmark.jsontext import Json, decode, well_formed
+from floodmark.providers.parts import SIGNED_FIELDS, TEXT_BLOCKS, Part, parts_of
 from floodmark.wire import Format
 
 _REMOVED = object()

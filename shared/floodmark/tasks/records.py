@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from floodmark import jsontext
 from floodmark.errors import ConfigurationError, Rejected, Unavailable
-from floodmark.history import Block, Entry, Frame, StepRecord, TaskKey, TaskState, View
+from floodmark.history import ContextRecipe, Entry, StepRecord, Summary, TaskKey, TaskState, View
 from floodmark.history.rendering import Preamble
 from floodmark.history.state import FORMAT_VERSION
 from floodmark.jsontext import Json
@@ -174,17 +174,17 @@ class Records:
     async def ledger(self, key: TaskKey, step: int, model: type[Model]) -> Model:
         return model.model_validate_json((await self._rows(key, [f"ledger:{step}"]))[0])
 
-    async def preamble(self, key: TaskKey, frame: Frame) -> Preamble:
+    async def preamble(self, key: TaskKey, frame: ContextRecipe) -> Preamble:
         """The head is exactly as it was sent."""
         names = [name for name in (frame.head, frame.system, frame.tools) if name]
         rows = await self._rows(key, [f"blob:{name}" for name in names])
         blobs: dict[str | None, Any] = {name: jsontext.decode(row) for name, row in zip(names, rows, strict=True)}
         return Preamble(blobs.get(frame.head, []), blobs.get(frame.system), blobs.get(frame.tools))
 
-    async def blocks(self, key: TaskKey, ranges: Sequence[tuple[int, int]]) -> list[Block]:
+    async def blocks(self, key: TaskKey, ranges: Sequence[tuple[int, int]]) -> list[Summary]:
         """Those that have been written."""
         rows = await self.store.read(space_of(key), [block_row(*each) for each in ranges])
-        return [Block.model_validate_json(row) for row in rows if row]
+        return [Summary.model_validate_json(row) for row in rows if row]
 
     async def cursor(self, key: TaskKey, follower: str) -> Cursor:
         return await self._optional(key, Cursor, cursor_row(follower)) or Cursor()

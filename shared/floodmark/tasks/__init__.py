@@ -1,0 +1,1 @@
+"""A task in the store: its rows, reading them back, and following its steps."""
