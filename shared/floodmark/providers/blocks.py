@@ -29,6 +29,9 @@ class BlockMessages:
     def rewrite(self, message: Json, texts: Mapping[int, str | None]) -> Json:
         return editing.rewrite(self.name, message, texts)
 
+    def takes_note(self, message: Json) -> bool:
+        return message.get("role") == "user"
+
     def with_note(self, message: Json, note: str) -> Json:
         return editing.with_note(self.name, message, note)
 
