@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import re
 import sqlite3
 import tempfile
 import time
@@ -17,6 +18,8 @@ from floodmark import Client, Paused
 DIGESTS = Path(__file__).with_name("digests.json")
 RECORDED = json.loads(DIGESTS.read_text()) if DIGESTS.exists() else {}
 START = 1_800_000_000
+# A pause's note tells the time by the meter's clock, not the steps'.
+_PAUSE_TIME = re.compile(r'(<floodmark-pause [^>]*time=\\")[^\\]*')
 _sleep = asyncio.sleep
 
 
@@ -34,7 +37,7 @@ def _digest(context):
     shown = context.model_dump(mode="json", include={"status", "level", "actions", "budget", "notice", "pause"})
     (shown["pause"] or {}).pop("id", None)
     shown |= {"messages": context.messages, "system": context.system, "cap": context.max_output_tokens}
-    return hashlib.sha256(json.dumps(shown, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_PAUSE_TIME.sub(r"\1", json.dumps(shown, sort_keys=True)).encode()).hexdigest()
 
 
 def _task(client, name, run, window):
