@@ -18,12 +18,10 @@ from pathlib import Path
 import numpy as np
 
 from floodmark.history import TaskKey
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings, load_settings
-from floodmark.tasks.reading import Tasks
 from floodmark.wire import RecallQuery
 from floodmark_archiver.vectors import Vectors
-from floodmark_host.bootstrap import open_host
+from floodmark_host.bootstrap import Host, open_host
 
 SERVICES = ("meter", "archiver")
 TASK_PASSAGES, STEP_MESSAGES, QUERIES, DIMENSIONS = 500, 50, 200, 384
@@ -43,19 +41,19 @@ def exchange(random: np.random.Generator, call_id: str) -> list[dict]:
     ]
 
 
-async def fill(runtime: Runtime, task_id: str, passages: int, seed: int) -> None:
+async def fill(host: Host, task_id: str, passages: int, seed: int) -> None:
     random = np.random.default_rng(seed)
     for offset in range(0, passages, STEP_MESSAGES):
         messages = [message for number in range(STEP_MESSAGES // 2) for message in exchange(random, f"c{number}")]
         if offset == 0:
             messages[:2] = [{"role": role, "content": sentence(random, 70)} for role in ("user", "assistant")]
-        context = await runtime.step({"task_id": task_id, "model": "gpt-4o", "offset": offset, "messages": messages})
+        context = await host.step({"task_id": task_id, "model": "gpt-4o", "offset": offset, "messages": messages})
         assert context["status"] == "ok", context
         await asyncio.sleep(0)
 
 
-async def indexed(runtime: Runtime) -> None:
-    while any(task.indexed < task.next_offset for task in await Tasks(runtime).listed(limit=100_000)):  # noqa: ASYNC110
+async def indexed(host: Host) -> None:
+    while any(task.indexed < task.next_offset for task in await host.tasks().listed(limit=100_000)):  # noqa: ASYNC110
         await asyncio.sleep(0.5)
 
 
@@ -63,16 +61,16 @@ async def prepare(folder: Path, own: int, others: int, semantic: bool) -> Settin
     names = [f"other-{number}" for number in range(others // TASK_PASSAGES)]
     async with open_host(load_settings(data_dir=folder, semantic_recall=False), SERVICES) as host:
         for seed, name in enumerate(names, 1):
-            await fill(host.runtime, name, TASK_PASSAGES, seed)
-        await indexed(host.runtime)
+            await fill(host, name, TASK_PASSAGES, seed)
+        await indexed(host)
     settings = load_settings(data_dir=folder, semantic_recall=semantic)
     with closing(Vectors(settings)) as vectors:
         for seed, name in enumerate(names if semantic else []):
             noise = np.random.default_rng(seed).normal(size=(TASK_PASSAGES, DIMENSIONS))
             await vectors.put(TaskKey("default", name), [(seq, 0) for seq in range(TASK_PASSAGES)], list(noise))
     async with open_host(settings, SERVICES) as host:
-        await fill(host.runtime, "searched", own, 0)
-        await indexed(host.runtime)
+        await fill(host, "searched", own, 0)
+        await indexed(host)
     return settings
 
 
@@ -82,13 +80,13 @@ async def compare(cases: dict[str, Settings], semantic: bool) -> None:
         hosts = {name: await stack.enter_async_context(open_host(each, SERVICES)) for name, each in cases.items()}
         for host in hosts.values() if semantic else ():
             # A task's `indexed` moves only once the model has loaded.
-            await fill(host.runtime, f"warm-up-{time.time()}", STEP_MESSAGES, 0)
-            await indexed(host.runtime)
+            await fill(host, f"warm-up-{time.time()}", STEP_MESSAGES, 0)
+            await indexed(host)
         for _ in range(QUERIES):
             query = RecallQuery(query=sentence(random, 12))
             for name, host in hosts.items():
                 began = time.perf_counter()
-                assert await Tasks(host.runtime).recall("searched", query)
+                assert await host.tasks().recall("searched", query)
                 times[name].append(1000 * (time.perf_counter() - began))
     base = statistics.median(next(iter(times.values())))
     print(f"{'hybrid' if semantic else 'keywords':<36}{'first ms':>10}{'median ms':>11}{'ratio':>8}")

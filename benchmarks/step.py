@@ -21,9 +21,9 @@ from langchain_core.messages.utils import count_tokens_approximately
 from benchmarks.workload import RESERVE, WINDOW, steps, text_of
 from floodmark import Client
 from floodmark.history import TaskKey
-from floodmark.runtime import Runtime
 from floodmark.settings import load_settings
 from floodmark.tokens import tokenizer_named
+from floodmark_host.bootstrap import Host
 from floodmark_meter.live import Loader
 
 TIMED_STEPS, PEER_STEPS, FILLING_BATCH = 600, 30, 40
@@ -75,16 +75,16 @@ def langchain_ms(history, new_steps):
 
 async def picked_up(folder, task_id):
     """What a meter that has never seen the task spends on it: milliseconds, and bytes for each token of context."""
-    runtime = Runtime(load_settings(data_dir=folder))
+    host = Host(load_settings(data_dir=folder))
     began = time.perf_counter()
-    await Loader(runtime.records, TaskKey("default", task_id), None).live()
+    await Loader(host.records, TaskKey("default", task_id), None).live()
     elapsed = time.perf_counter() - began
     gc.collect()
     tracemalloc.start()
-    live = await Loader(runtime.records, TaskKey("default", task_id), None).live()
+    live = await Loader(host.records, TaskKey("default", task_id), None).live()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    await runtime.close()
+    await host.close()
     return 1000 * elapsed, held, live.draft.tokens
 
 

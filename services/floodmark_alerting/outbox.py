@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple, Self
 from pydantic import BaseModel
 
 from floodmark import jsontext
-from floodmark.bus import Poison
+from floodmark.bus import Bus, Poison
 from floodmark.history import TaskKey
-from floodmark.runtime import Runtime
+from floodmark.settings import Settings
 from floodmark.store import Rank
 from floodmark.tasks.follower import Batch
-from floodmark.tasks.records import EPOCH, Cursor, cursor_row, dump, space_of
+from floodmark.tasks.records import EPOCH, Cursor, Records, cursor_row, dump, space_of
 from floodmark_alerting.alert import Alert, Kind, Report
 
 FOLLOWER = "alerting"
@@ -55,9 +55,9 @@ class Queued(BaseModel):
 
 
 class Outbox:
-    def __init__(self, runtime: Runtime, route_name: str) -> None:
-        self._runtime, self._store, self._name = runtime, runtime.store, route_name
-        self._index, self._dead_index = f"alerts/{route_name}", f"dead-alerts/{route_name}"
+    def __init__(self, settings: Settings, records: Records, bus: Bus, name: str) -> None:
+        self._settings, self._records, self._store, self._bus, self.name = settings, records, records.store, bus, name
+        self._index, self._dead_index = f"alerts/{name}", f"dead-alerts/{name}"
 
     def add(self, batch: Batch, alert: Alert) -> None:
         ticket, now = Ticket.of(alert), time.time()
@@ -92,8 +92,8 @@ class Outbox:
     async def report(self, alert: Alert) -> Report:
         if alert.kind != "paused":
             return Report(alert)
-        [record] = await self._runtime.records.steps(Ticket.of(alert).key, [alert.step])
-        if record.pause and not self._runtime.settings.policy(alert.task_type).alert_task_text:
+        [record] = await self._records.steps(Ticket.of(alert).key, [alert.step])
+        if record.pause and not self._settings.policy(alert.task_type).alert_task_text:
             return Report(alert, record.pause.model_copy(update={"done": [], "open": []}))
         return Report(alert, record.pause)
 
@@ -110,8 +110,8 @@ class Outbox:
         ticket = Ticket.of(queued.alert)
         again = Rank(self._index, ticket.member, time.time() + _BURY_AGAIN_SECONDS)
         if await self._change(queued, queued.model_copy(update={"state": "given_up", "reason": reason}), [again]):
-            event = {"route": self._name, "id": queued.alert.id, **ticket._asdict()}
-            await self._runtime.bus.publish(ALERTS, jsontext.encode(event), key=ticket.task_id)
+            event = {"route": self.name, "id": queued.alert.id, **ticket._asdict()}
+            await self._bus.publish(ALERTS, jsontext.encode(event), key=ticket.task_id)
 
     async def bury_or_revive(self, ticket: Ticket) -> None:
         """An event on `ALERTS` makes a dead letter the first time. When it comes again, someone has retried it."""
@@ -119,16 +119,16 @@ class Outbox:
         queued = Queued.model_validate_json(row) if row else None
         if queued and queued.state == "given_up":
             ranks = [Rank(self._index, ticket.member, None)]
-            ranks += [Rank(self._dead_index, ticket.member, time.time())] if self._runtime.settings.bus is None else []
+            ranks += [Rank(self._dead_index, ticket.member, time.time())] if self._settings.bus is None else []
             if await self._change(queued, queued.model_copy(update={"state": "dead"}), ranks):
-                raise Poison(f"the {ticket.kind} alert did not reach route {self._name!r}: {queued.reason}")
+                raise Poison(f"the {ticket.kind} alert did not reach route {self.name!r}: {queued.reason}")
         elif queued and queued.state == "dead":
             ranks = [Rank(self._index, ticket.member, time.time()), Rank(self._dead_index, ticket.member, None)]
             await self._change(queued, Queued(alert=queued.alert, queued_at=time.time()), ranks)
 
     async def revive_forgotten(self) -> None:
         """The in-process bus forgets its dead letters when it stops, so each start tries those alerts again."""
-        oldest = time.time() - self._runtime.settings.bus_dead_retention_seconds
+        oldest = time.time() - self._settings.bus_dead_retention_seconds
         while found := await self._store.ranked(self._dead_index, limit=100):
             for member, buried_at in found:
                 if buried_at >= oldest:
@@ -144,4 +144,4 @@ class Outbox:
         return await self._store.write(space, {name: dump(after)}, expect={name: row}, ranks=ranks)
 
     def _row(self, ticket: Ticket) -> str:
-        return f"alert:{ticket.step}:{ticket.kind}:{self._name}"
+        return f"alert:{ticket.step}:{ticket.kind}:{self.name}"

@@ -8,8 +8,9 @@ from contextlib import suppress
 
 from floodmark.bus.worker import cancel, describe
 from floodmark.errors import Rejected, Unavailable
-from floodmark.runtime import Runtime
+from floodmark.settings import Settings
 from floodmark.settings.alerts import AlertRoute
+from floodmark.store import Store
 from floodmark.tasks.records import dump
 from floodmark.telemetry import record_alert
 from floodmark_alerting.cards import Cards
@@ -30,11 +31,10 @@ _WEBHOOKS_AT_ONCE = 8
 
 
 class Sender:
-    def __init__(self, runtime: Runtime, name: str, route: AlertRoute, poster: Poster) -> None:
-        self.outbox = Outbox(runtime, name)
-        self._settings, self._store = runtime.settings, runtime.store
-        self._name, self._route, self._poster = name, route, poster
-        self._cards = Cards(route, runtime.settings.public_url)
+    def __init__(self, settings: Settings, store: Store, outbox: Outbox, route: AlertRoute, poster: Poster) -> None:
+        self._settings, self._store, self.outbox = settings, store, outbox
+        self._name, self._route, self._poster = outbox.name, route, poster
+        self._cards = Cards(route, settings.public_url)
         self._space = f"receiver:{hashlib.sha256(route.url.get_secret_value().encode()).hexdigest()[:32]}"
         self._pace_row: bytes | None = None
         self._loop: asyncio.Task[None] | None = None

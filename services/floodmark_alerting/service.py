@@ -6,11 +6,12 @@ import logging
 from pydantic import TypeAdapter
 
 from floodmark import jsontext
-from floodmark.bus import OUTCOMES, Delivery, Poison
-from floodmark.runtime import Runtime, Service
+from floodmark.bus import OUTCOMES, Bus, Delivery, Poison
+from floodmark.settings import Settings
 from floodmark.tasks.follower import Batch, Follower
+from floodmark.tasks.records import Records
 from floodmark.telemetry import watch_backlog
-from floodmark_alerting.outbox import ALERTS, FOLLOWER, Ticket
+from floodmark_alerting.outbox import ALERTS, FOLLOWER, Outbox, Ticket
 from floodmark_alerting.posting import Poster
 from floodmark_alerting.routing import names_for, routes_of
 from floodmark_alerting.rules import Watch, evaluate
@@ -23,15 +24,17 @@ _NO_EVENTS = "floodmark.none"
 
 
 class Alerting:
-    def __init__(self, runtime: Runtime) -> None:
-        self._settings = settings = runtime.settings
-        self._routes = routes_of(settings)
+    def __init__(self, settings: Settings, records: Records, bus: Bus) -> None:
+        self._settings, self._routes = settings, routes_of(settings)
         self._poster = Poster(settings.alert_timeout_seconds)
-        self._senders = {name: Sender(runtime, name, route, self._poster) for name, route in self._routes.items()}
+        self._senders = {
+            name: Sender(settings, records.store, Outbox(settings, records, bus, name), route, self._poster)
+            for name, route in self._routes.items()
+        }
         # With only the log to write to, the follower's sweep is soon enough, and costs the steps beside it less.
         topic = OUTCOMES if self._routes or settings.bus else _NO_EVENTS
-        self._follower = Follower(runtime, FOLLOWER, self._handle, topic=topic)
-        runtime.bus.subscribe(ALERTS, FOLLOWER, self._hear_given_up)
+        self._follower = Follower(records, bus, FOLLOWER, self._handle, topic=topic)
+        bus.subscribe(ALERTS, FOLLOWER, self._hear_given_up)
 
     async def start(self) -> None:
         if self._routes and not self._settings.public_url:
@@ -75,7 +78,3 @@ class Alerting:
         if name not in self._senders:
             raise Poison(f"there is no alert route {name!r} in the settings")
         await self._senders[name].outbox.bury_or_revive(ticket)
-
-
-def build(runtime: Runtime) -> Service:
-    return Alerting(runtime)

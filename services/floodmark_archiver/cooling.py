@@ -1,19 +1,18 @@
 """Moves old, folded messages from the store to the archive, a pack at a time."""
 
-from floodmark.archive import PACK_MESSAGES
-from floodmark.runtime import Runtime
+from floodmark.archive import PACK_MESSAGES, Archive
 from floodmark.tasks.follower import Batch
-from floodmark.tasks.records import body_row
+from floodmark.tasks.records import Records, body_row
 from floodmark_archiver.reading import read_bodies
 
 
-async def cool(runtime: Runtime, batch: Batch) -> None:
+async def cool(records: Records, archive: Archive, batch: Batch, hot_steps: int) -> None:
     """The memo keeps `cooled`, the seq up to which all have been weighed, and `spared`, those that were still shown."""
-    key, state, memo, records = batch.key, batch.state, batch.memo, runtime.records
-    old_step = batch.steps[-1].outcome.step - runtime.settings.hot_steps - 1
+    key, state, memo = batch.key, batch.state, batch.memo
+    old_step = batch.steps[-1].outcome.step - hot_steps - 1
     cooled, spared = memo.get("cooled", 0), memo.get("spared", [])
     # In shadow mode every context holds the whole history.
-    if not runtime.archive.shared or old_step < 1 or not state.view or state.mode == "shadow":
+    if not archive.shared or old_step < 1 or not state.view or state.mode == "shadow":
         return
     old_end = (await records.steps(key, [old_step]))[0].outcome.appended[1]
     if old_end - cooled < PACK_MESSAGES and memo.get("cooled_view") == state.view:
@@ -25,6 +24,6 @@ async def cool(runtime: Runtime, batch: Batch) -> None:
     # A pack that was written when its other messages left holds the spared ones too.
     for first in range(cooled, end, PACK_MESSAGES):
         bodies = await read_bodies(records, key, range(first, first + PACK_MESSAGES))
-        await runtime.archive.write_pack(key, first // PACK_MESSAGES, bodies)
+        await archive.write_pack(key, first // PACK_MESSAGES, bodies)
     batch.rows |= {body_row(seq): None for seq in leaving}
     memo |= {"cooled": end, "cooled_view": state.view, "spared": sorted(seq for seq in shown if seq < end)}

@@ -12,8 +12,7 @@ from cachetools import LRUCache
 from floodmark.errors import Unavailable
 from floodmark.history import TaskKey
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
-from floodmark.tasks.records import space_of
+from floodmark.tasks.records import Records, space_of
 from floodmark_archiver.segments import Segment, Text, merge_count, merged, segments_of
 
 ARCHIVER = "archiver"
@@ -26,10 +25,10 @@ def segment_rows(memo: Json) -> list[str]:
 
 
 class KeywordIndex:
-    def __init__(self, runtime: Runtime) -> None:
-        self._records = runtime.records
+    def __init__(self, records: Records, cache_bytes: int) -> None:
+        self._records = records
         self._cache: LRUCache[tuple[TaskKey, str], Segment] = LRUCache(
-            runtime.settings.recall_cache_bytes, lambda segment: segment.size_bytes + _CACHE_ENTRY_BYTES
+            cache_bytes, lambda segment: segment.size_bytes + _CACHE_ENTRY_BYTES
         )
 
     async def add(self, key: TaskKey, texts: Iterable[Text], memo: Json, rows: dict[str, bytes | None]) -> None:

@@ -11,8 +11,8 @@ from cachetools import LRUCache
 from floodmark.bus.worker import describe
 from floodmark.errors import ConfigurationError, FloodmarkError
 from floodmark.history import TaskKey
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings
+from floodmark.tasks.records import Records
 from floodmark_archiver.corpus import Likeness, Shelf
 from floodmark_archiver.encoder import Encoder
 from floodmark_archiver.passages import spans_of
@@ -42,11 +42,11 @@ def wanted(settings: Settings) -> bool:
 
 
 class Meaning:
-    def __init__(self, runtime: Runtime, vectors: Vectors) -> None:
-        self._records, self._vectors = runtime.records, vectors
-        self.encoder = Encoder(runtime.settings.embedding_model)
+    def __init__(self, settings: Settings, records: Records, vectors: Vectors) -> None:
+        self._records, self._vectors = records, vectors
+        self.encoder = Encoder(settings.embedding_model)
         self._blocks: LRUCache[tuple[TaskKey, int], tuple[object, Array, Array]] = LRUCache(
-            runtime.settings.recall_cache_bytes, lambda block: block[2].nbytes + 1000
+            settings.recall_cache_bytes, lambda block: block[2].nbytes + 1000
         )
         self._comparing: set[asyncio.Task[dict[TaskKey, Likeness]]] = set()
 

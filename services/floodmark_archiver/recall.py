@@ -10,9 +10,8 @@ from typing import NamedTuple
 from floodmark import jsontext
 from floodmark.errors import Rejected
 from floodmark.history import TaskKey, TaskState, ref_of
-from floodmark.runtime import Runtime
 from floodmark.tasks.paging import read_page
-from floodmark.tasks.records import memory_index
+from floodmark.tasks.records import Records, memory_index
 from floodmark.wire import Error, Hit, RecallQuery, RecallReply, RecallRequest
 from floodmark_archiver.corpus import Shelf
 from floodmark_archiver.keywords import KeywordIndex
@@ -34,10 +33,9 @@ class _Source(NamedTuple):
     shelf: Shelf
 
 
-class Recall:
-    def __init__(self, runtime: Runtime, keywords: KeywordIndex, meaning: Meaning | None) -> None:
-        self._records, self._keywords, self._meaning = runtime.records, keywords, meaning
-        self._memory_tasks = runtime.settings.recall_memory_tasks
+class Recaller:
+    def __init__(self, records: Records, keywords: KeywordIndex, meaning: Meaning | None, memory_tasks: int) -> None:
+        self._records, self._keywords, self._meaning, self._memory_tasks = records, keywords, meaning, memory_tasks
 
     async def answer(self, request: RecallRequest) -> RecallReply:
         reply, key = RecallReply(request_id=request.request_id), TaskKey(request.tenant, request.task_id)

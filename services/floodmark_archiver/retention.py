@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib.util import find_spec
 
+from floodmark.archive import Archive
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import TaskKey
-from floodmark.runtime import Runtime
 from floodmark.store import Rank
-from floodmark.tasks.records import ACTIVITY, DELETED
+from floodmark.tasks.records import ACTIVITY, DELETED, Records
 from floodmark_archiver.vectors import Vectors
 
 log = logging.getLogger("floodmark.archiver")
@@ -26,16 +26,28 @@ _RETRY_SECONDS = 10.0
 _SWEEP_TASKS = 100
 
 
+async def undo_if_deleted(records: Records, key: TaskKey) -> bool:
+    """For a writer that has finished: the task may have been cleared while it wrote."""
+    if deleted := await records.tombstone(key) is not None:
+        await records.store.rank([Rank(DELETED, key.member, time.time())])
+    return deleted
+
+
 class Retention:
-    def __init__(self, runtime: Runtime, vectors: Vectors, forget: Callable[[TaskKey], None]) -> None:
-        self._runtime, self._records, self._store = runtime, runtime.records, runtime.store
-        self._vectors, self._forget = vectors, forget
+    def __init__(
+        self,
+        records: Records,
+        archive: Archive,
+        vectors: Vectors,
+        forget: Callable[[TaskKey], None],
+        idle_seconds: float | None,
+    ) -> None:
+        self._records, self._store, self._archive = records, records.store, archive
+        self._vectors, self._forget, self._idle_seconds = vectors, forget, idle_seconds
 
     async def sweep(self) -> bool:
         """True if there may be more to do at once."""
-        more = False
-        if idle_seconds := self._runtime.settings.idle_expiry_seconds:
-            more |= await self._expire(time.time() - idle_seconds)
+        more = await self._expire(time.time() - self._idle_seconds) if self._idle_seconds else False
         more |= await self._each(DELETED, self._clear_deleted)
         return more | await self._each(DELETED_AGAIN, self._clear_again)
 
@@ -43,12 +55,6 @@ class Retention:
         if not await self._store.count(DELETED_VECTORS) or not (find_spec("chromadb") and self._vectors.claim()):
             return False
         return await self._each(DELETED_VECTORS, self._clear_vectors)
-
-    async def undo_if_deleted(self, key: TaskKey) -> bool:
-        """For a writer that has finished: the task may have been cleared while it wrote."""
-        if deleted := await self._records.tombstone(key) is not None:
-            await self._store.rank([Rank(DELETED, key.member, time.time())])
-        return deleted
 
     async def _expire(self, before: float) -> bool:
         idle = await self._store.ranked(ACTIVITY, high=before, limit=_SWEEP_TASKS)
@@ -91,7 +97,7 @@ class Retention:
         self._forget(key)
         if self._vectors.may_exist():
             await self._store.rank([Rank(DELETED_VECTORS, key.member, time.time())])
-        await self._runtime.archive.delete(key)
+        await self._archive.delete(key)
 
     async def _clear_vectors(self, key: TaskKey, _: float) -> None:
         await self._vectors.delete(key)

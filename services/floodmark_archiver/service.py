@@ -10,22 +10,23 @@ from datetime import UTC, datetime
 from functools import partial
 
 from floodmark import telemetry
-from floodmark.bus import RECALLS, Delivery, Poison
+from floodmark.archive import Archive
+from floodmark.bus import RECALLS, Bus, Delivery, Poison
 from floodmark.bus.worker import cancel, describe
-from floodmark.errors import ConfigurationError, FloodmarkError, Rejected, Unavailable
+from floodmark.errors import ConfigurationError, FloodmarkError, Rejected, TimedOut, Unavailable
 from floodmark.history import TaskKey
-from floodmark.runtime import Runtime
+from floodmark.settings import Settings
 from floodmark.store import Rank
-from floodmark.tasks.follower import Batch, Follower
-from floodmark.tasks.records import due_index, dump
+from floodmark.tasks.follower import LINGER_SECONDS, Batch, Follower
+from floodmark.tasks.records import Records, due_index, dump
 from floodmark.wire import Error, RecallReply, RecallRequest, decode_object, validated
 from floodmark_archiver import meaning
 from floodmark_archiver.cooling import cool
 from floodmark_archiver.keywords import ARCHIVER, KeywordIndex
 from floodmark_archiver.meaning import EMBEDDER, Meaning
 from floodmark_archiver.reading import read_log, texts_of
-from floodmark_archiver.recall import Recall
-from floodmark_archiver.retention import Retention
+from floodmark_archiver.recall import Recaller
+from floodmark_archiver.retention import Retention, undo_if_deleted
 from floodmark_archiver.snapshots import Snapshots
 from floodmark_archiver.vectors import Vectors
 
@@ -36,20 +37,22 @@ _LAST_SWEEP_SECONDS = 5
 
 
 class Archiver:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._keywords, self._vectors = KeywordIndex(runtime), Vectors(runtime.settings)
-        self._followers = {ARCHIVER: Follower(runtime, ARCHIVER, partial(self._guarded, self._archive))}
+    def __init__(
+        self, settings: Settings, records: Records, bus: Bus, archive: Archive, *, eager: bool = False
+    ) -> None:
+        self._settings, self._records, self._bus, self._archive = settings, records, bus, archive
+        self._keywords, self._vectors = KeywordIndex(records, settings.recall_cache_bytes), Vectors(settings)
+        follower = partial(Follower, records, bus, linger_seconds=0 if eager else LINGER_SECONDS)
+        self._followers = {ARCHIVER: follower(ARCHIVER, partial(self._guarded, self._keep))}
         self._meaning = self._open_meaning()
         if self._meaning:
             embed = partial(self._guarded, partial(self._embed, self._meaning))
-            self._followers[EMBEDDER] = Follower(runtime, EMBEDDER, embed, batch_steps=50, concurrency=2)
-        self._recall = Recall(runtime, self._keywords, self._meaning)
-        self._retention = Retention(runtime, self._vectors, self._forget)
+            self._followers[EMBEDDER] = follower(EMBEDDER, embed, batch_steps=50, concurrency=2)
+        self._recaller = Recaller(records, self._keywords, self._meaning, settings.recall_memory_tasks)
+        self._retention = Retention(records, archive, self._vectors, self._forget, settings.idle_expiry_seconds)
         self._sweeps = (self._retention.sweep, self._retention.sweep_vectors)
         self._loops: list[asyncio.Task[None]] = []
-        runtime.local_recall = self._answer
-        runtime.bus.subscribe(RECALLS, ARCHIVER, self._hear)
+        bus.subscribe(RECALLS, ARCHIVER, self._hear)
 
     async def start(self) -> None:
         if self._meaning:
@@ -76,8 +79,14 @@ class Archiver:
     def alive(self) -> bool:
         return all(each.alive() for each in self._followers.values()) and not any(loop.done() for loop in self._loops)
 
+    async def recall(self, request: RecallRequest, *, timeout_seconds: float) -> RecallReply:
+        try:
+            return await asyncio.wait_for(self._answer(request), timeout_seconds)
+        except TimeoutError:
+            raise TimedOut(f"The archiver did not answer within {timeout_seconds:g} s.") from None
+
     def _open_meaning(self) -> Meaning | None:
-        if not meaning.wanted(self._runtime.settings):
+        if not meaning.wanted(self._settings):
             return None
         if not self._vectors.claim():
             log.warning(
@@ -85,28 +94,28 @@ class Archiver:
                 "To share the index, start `chroma run` and set FLOODMARK_CHROMA_URL."
             )
             return None
-        return Meaning(self._runtime, self._vectors)
+        return Meaning(self._settings, self._records, self._vectors)
 
     async def _guarded(self, handle: Callable[[Batch], Awaitable[None]], batch: Batch) -> None:
         try:
             await handle(batch)
         except Exception:
-            if not await self._retention.undo_if_deleted(batch.key):
+            if not await undo_if_deleted(self._records, batch.key):
                 raise
         else:
-            await self._retention.undo_if_deleted(batch.key)
+            await undo_if_deleted(self._records, batch.key)
 
-    async def _archive(self, batch: Batch) -> None:
+    async def _keep(self, batch: Batch) -> None:
         first, end = batch.steps[0].outcome.appended[0], batch.steps[-1].outcome.appended[1]
-        snapshots = Snapshots(self._runtime, batch)
-        async for messages in read_log(self._runtime.records, batch.key, first, end):
+        snapshots = Snapshots(self._records, self._archive, batch)
+        async for messages in read_log(self._records, batch.key, first, end):
             await snapshots.write(messages)
             await self._keywords.add(batch.key, texts_of(messages), batch.memo, batch.rows)
         await snapshots.write([])
-        await cool(self._runtime, batch)
+        await cool(self._records, self._archive, batch, self._settings.hot_steps)
         batch.memo |= {"indexed": end, "embedding": self._meaning is not None}
         # The process that has the vector index open may be another.
-        if self._meaning or self._runtime.settings.semantic_recall:
+        if self._meaning or self._settings.semantic_recall:
             batch.ranks.append(Rank(due_index(EMBEDDER), batch.key.member, time.time()))
 
     async def _embed(self, meaning: Meaning, batch: Batch) -> None:
@@ -129,7 +138,7 @@ class Archiver:
 
     async def _answer(self, request: RecallRequest) -> RecallReply:
         with telemetry.span("floodmark.recall", traceparent=request.traceparent):
-            return await self._recall.answer(request)
+            return await self._recaller.answer(request)
 
     async def _hear(self, delivery: Delivery) -> None:
         fields = {}
@@ -147,7 +156,7 @@ class Archiver:
             reply = await self._answer(request)
         except (Unavailable, ConfigurationError) as error:
             reply = RecallReply(request_id=request.request_id, error=Error(code="unavailable", message=str(error)))
-        await self._runtime.bus.publish(request.reply_to, dump(reply), key=request.task_id)
+        await self._bus.publish(request.reply_to, dump(reply), key=request.task_id)
 
     async def _refuse(self, fields: dict[str, object], refusal: Rejected) -> None:
         try:
@@ -158,7 +167,7 @@ class Archiver:
         if not (sender and sender.reply_to):
             raise Poison(f"the recall request is not valid: {refusal.code}")
         reply = RecallReply(request_id=sender.request_id, error=Error(code=refusal.code, message=refusal.message))
-        await self._runtime.bus.publish(sender.reply_to, dump(reply))
+        await self._bus.publish(sender.reply_to, dump(reply))
 
 
 async def _keep_sweeping(sweep: Callable[[], Awaitable[bool]]) -> None:

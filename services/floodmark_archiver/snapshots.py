@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from floodmark import jsontext
+from floodmark.archive import Archive
 from floodmark.history import StepRecord
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
 from floodmark.tasks.follower import Batch
-from floodmark.tasks.records import dump
+from floodmark.tasks.records import Records, dump
 from floodmark_archiver.reading import Logged
 
 FORMAT_VERSION = 1
@@ -17,8 +17,8 @@ FORMAT_VERSION = 1
 class Snapshots:
     """Writes one batch's snapshots as their messages are read."""
 
-    def __init__(self, runtime: Runtime, batch: Batch) -> None:
-        self._runtime, self._batch = runtime, batch
+    def __init__(self, records: Records, archive: Archive, batch: Batch) -> None:
+        self._records, self._archive, self._batch = records, archive, batch
         self._waiting = batch.steps[::-1]
         self._bodies: dict[int, bytes] = {}
 
@@ -37,10 +37,10 @@ class Snapshots:
                 record, self._batch.state.epoch, bodies, await self._changes(record)
             )
         if snapshots:
-            await self._runtime.archive.write_snapshots(self._batch.key, snapshots)
+            await self._archive.write_snapshots(self._batch.key, snapshots)
 
     async def _changes(self, record: StepRecord) -> Json:
-        frame, memo, records = record.frame, self._batch.memo, self._runtime.records
+        frame, memo, records = record.frame, self._batch.memo, self._records
         now: Json = {"system_messages": frame.head, "system": frame.system, "tools": frame.tools}
         before, memo["preamble"] = memo.get("preamble", {}), now
         changes: Json = {}

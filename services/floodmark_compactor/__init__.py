@@ -1,5 +1,1 @@
 """The compactor: turns a finished range of messages into a checked block summary, ahead of need."""
-
-from floodmark_compactor.service import build
-
-__all__ = ["build"]

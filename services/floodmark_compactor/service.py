@@ -5,11 +5,11 @@ import time
 from functools import partial
 
 from floodmark import telemetry
-from floodmark.bus import SUMMARIES
+from floodmark.bus import SUMMARIES, Bus
 from floodmark.history import Summary, quoted, ref_of
-from floodmark.runtime import Runtime
+from floodmark.settings import Settings
 from floodmark.tasks.follower import Batch, Follower
-from floodmark.tasks.records import Cursor, block_row, cursor_row, dump, space_of
+from floodmark.tasks.records import Cursor, Records, block_row, cursor_row, dump, space_of
 from floodmark.wire import SummaryRequest
 from floodmark_compactor.extraction import extract
 from floodmark_compactor.packing import count, pack
@@ -20,11 +20,13 @@ _NAME = "compactor"
 
 
 class Compactor:
-    def __init__(self, runtime: Runtime) -> None:
-        self._records, settings = runtime.records, runtime.settings
+    def __init__(self, settings: Settings, records: Records, bus: Bus, *, eager: bool = False) -> None:
+        self._records = records
         self._writer = Writer(settings, settings.summary_model) if settings.summary_model else None
         self._at_once = settings.summary_concurrency if self._writer else 1
-        self._follower = Follower(runtime, _NAME, self._handle, topic=SUMMARIES, linger_seconds=0.01)
+        self._follower = Follower(
+            records, bus, _NAME, self._handle, topic=SUMMARIES, linger_seconds=0 if eager else 0.01
+        )
         telemetry.watch_backlog(_NAME, self._follower.backlog)
 
     async def start(self) -> None:
@@ -102,7 +104,3 @@ class Compactor:
             # Refused also if the lease has just been renewed.
             if await self._records.annotate(batch.key, batch.state, {row: dump(block)}, expect={lease_row: lease}):
                 return True
-
-
-def build(runtime: Runtime) -> Compactor:
-    return Compactor(runtime)

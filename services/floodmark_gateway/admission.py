@@ -10,7 +10,6 @@ from starlette.requests import ClientDisconnect
 
 from floodmark.errors import Rejected, Unavailable
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings
 from floodmark.wire import MAX_BODY_BYTES, decode_object
 from floodmark_gateway.replies import LARGE_BYTES
@@ -103,13 +102,6 @@ class Pass:
             return function(*arguments)
         async with self._admission.lanes[self.tenant]:
             return await asyncio.to_thread(function, *arguments)
-
-    async def step(self, runtime: Runtime, fields: Json, size_bytes: int) -> Json:
-        """A meter in this process takes one of a tenant's large steps at a time, which leaves threads for others."""
-        if size_bytes < LARGE_BYTES or not runtime.local_meter:
-            return await runtime.step(fields, size_bytes=size_bytes)
-        async with self._admission.lanes[self.tenant]:
-            return await runtime.step(fields, size_bytes=size_bytes)
 
     def _grow(self, size_bytes: int, limit_bytes: int) -> None:
         if size_bytes > limit_bytes:

@@ -11,7 +11,6 @@ from floodmark import jsontext
 from floodmark.errors import Rejected
 from floodmark.history import parse_ref, ref_of
 from floodmark.jsontext import Json
-from floodmark.tasks.reading import Tasks
 from floodmark.wire import Context, RecallQuery, Resume, Step, TaskInfo, TaskStatus, validated
 from floodmark_gateway import shapes
 from floodmark_gateway.bulk import resume_many
@@ -56,7 +55,7 @@ async def send_step(request: Request) -> Response:
         step["tenant"] = ticket.tenant
         step.pop("reply_to", None)
         add_traceparent(step, request)
-        context = await ticket.step(gate.runtime, step, ticket.body_bytes)
+        context = await gate.step(ticket, step, ticket.body_bytes)
         return await ticket.work(context_reply, context)
 
 
@@ -86,7 +85,7 @@ async def get_context(
 ) -> Response:
     """The latest context. For a paused task, waits up to `wait` seconds, and 300 at most, for a resume."""
     gate = gate_of(request)
-    tasks = Tasks(gate.runtime, tenant := gate.access.tenant(request.headers))
+    tasks = gate.tasks(tenant := gate.access.tenant(request.headers))
     if wait:
         await gate.waiting.until_resumed(request, tasks.key(task_id), min(wait, _LONGEST_WAIT_SECONDS))
     with gate.admission.admit(tenant):
@@ -114,7 +113,7 @@ async def read_ref(
 
 
 async def _originals(caller: Caller, task_id: str, ref: str) -> Json:
-    records, key = caller.runtime.records, caller.tasks.key(task_id)
+    records, key = caller.tasks.records, caller.tasks.key(task_id)
     seqs, free_bytes, rest = [], _ORIGINALS_BYTES, None
     for entry in (entries := await records.entries_between(key, *parse_ref(ref))):
         if free_bytes <= 0:
@@ -152,7 +151,7 @@ async def get_step(caller: Admitted, task_id: str, number: Annotated[int, Path(g
 @router.get("/tasks/{task_id}/report", response_model=Report, tags=["tasks"])
 async def get_report(caller: Admitted, task_id: str) -> Response:
     """What was saved, compacted and paused; in shadow mode, what would have been."""
-    records, key = caller.runtime.records, caller.tasks.key(task_id)
+    records, key = caller.tasks.records, caller.tasks.key(task_id)
     return _reply(await report_of(records, key, await records.existing(key), max_steps=50_000))
 
 

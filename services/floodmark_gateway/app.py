@@ -10,7 +10,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from floodmark.errors import FloodmarkError, Rejected
-from floodmark.runtime import Runtime
+from floodmark.settings import Settings
+from floodmark.tasks.ports import Recall, SendStep
+from floodmark.tasks.records import Records
 from floodmark_gateway import api
 from floodmark_gateway.gate import Gate
 from floodmark_gateway.openapi import document
@@ -23,8 +25,11 @@ from floodmark_gateway.proxy.upstream import Upstream
 from floodmark_gateway.replies import error_reply
 
 
-def create_app(runtime: Runtime) -> FastAPI:
-    """Each route checks its own caller, so those that the host adds are open to any."""
+def create_app(settings: Settings, records: Records, step: SendStep, recall: Recall, *, has_meter: bool) -> FastAPI:
+    """Each route checks its own caller, so those that the host adds are open to any.
+
+    `has_meter` says that `step` does its work in this process.
+    """
     app = FastAPI(
         title="Floodmark",
         summary="Keeps a long-running LLM agent inside its context window.",
@@ -43,14 +48,14 @@ def create_app(runtime: Runtime) -> FastAPI:
             Exception: _failed,
         },
     )
-    app.state.gate = Gate(runtime)
+    app.state.gate = Gate(settings, records, step, recall, has_meter)
     # For the host to call when it begins to stop.
     app.state.drain = app.state.gate.waiting.close
-    app.state.upstream = Upstream(runtime.settings)
-    app.state.memory = Memory(Links(runtime.store), Recent(runtime.settings.proxy_cache_bytes))
+    app.state.upstream = Upstream(settings)
+    app.state.memory = Memory(Links(records.store), Recent(settings.proxy_cache_bytes))
     for router in (proxy.router, api.router, pages.router, proxy.others):
         app.include_router(router)
-    app.openapi = cache(partial(document, app, keyed=bool(runtime.settings.api_keys)))  # type: ignore[method-assign]
+    app.openapi = cache(partial(document, app, keyed=bool(settings.api_keys)))  # type: ignore[method-assign]
     return app
 
 

@@ -28,14 +28,14 @@ async def resume_many(caller: Caller, order: BulkResume) -> BulkResult:
 
 
 async def _paused(caller: Caller) -> list[str]:
-    store, index = caller.runtime.store, paused_index(caller.ticket.tenant)
+    store, index = caller.tasks.records.store, paused_index(caller.ticket.tenant)
     members = await store.ranked(index, limit=await store.count(index) + 1)
     return [TaskKey.from_member(member).task_id for member, _ in members]
 
 
 async def _resume(caller: Caller, order: BulkResume, task_id: str) -> Resumed:
     try:
-        state = await caller.runtime.records.existing(caller.tasks.key(task_id))
+        state = await caller.tasks.records.existing(caller.tasks.key(task_id))
         if state.status != "paused" or order.task_type not in (None, state.terms.task_type):
             return Resumed(task_id=task_id, status="skipped")
         context = await caller.tasks.resume(task_id, order.resume.model_dump(exclude_none=True))

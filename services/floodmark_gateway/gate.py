@@ -1,38 +1,48 @@
 """What every route starts from."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
-from floodmark.tasks.reading import Tasks
+from floodmark.settings import Settings
+from floodmark.tasks.ports import Recall, SendStep
+from floodmark.tasks.reading import ServedTasks
+from floodmark.tasks.records import Records
 from floodmark_gateway.access import Access
 from floodmark_gateway.admission import Admission, Pass
+from floodmark_gateway.replies import LARGE_BYTES
 from floodmark_gateway.waiting import WaitingRoom
 
 
 class Gate:
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime, self.settings, self.records = runtime, runtime.settings, runtime.records
-        self.access = Access(runtime.settings)
-        self.admission = Admission(runtime.settings)
-        self.waiting = WaitingRoom(runtime.records, runtime.settings)
+    def __init__(self, settings: Settings, records: Records, step: SendStep, recall: Recall, has_meter: bool) -> None:
+        self.settings, self.records, self.send_step = settings, records, step
+        self._recall, self._has_meter = recall, has_meter
+        self.access, self.admission = Access(settings), Admission(settings)
+        self.waiting = WaitingRoom(records, settings)
 
     def admit(self, request: Request, *, bearer: bool = True) -> Pass:
         return self.admission.admit(self.access.tenant(request.headers, bearer=bearer))
 
+    def tasks(self, tenant: str) -> ServedTasks:
+        return ServedTasks(self.records, tenant, self.send_step, self._recall, self.settings.step_timeout_seconds)
+
     async def step(self, ticket: Pass, fields: Json, size_bytes: int) -> Json:
-        return await ticket.step(self.runtime, fields, size_bytes)
+        """A meter in this process takes one of a tenant's large steps at a time, which leaves threads for others."""
+        if size_bytes < LARGE_BYTES or not self._has_meter:
+            return await self.send_step(fields, size_bytes)
+        async with self.admission.lanes[ticket.tenant]:
+            return await self.send_step(fields, size_bytes)
 
 
-class Caller:
+class Caller(NamedTuple):
     """One admitted request of one tenant."""
 
-    def __init__(self, runtime: Runtime, request: Request, ticket: Pass) -> None:
-        self.runtime, self.request, self.ticket = runtime, request, ticket
-        self.tasks = Tasks(runtime, ticket.tenant)
+    request: Request
+    ticket: Pass
+    tasks: ServedTasks
 
 
 def gate_of(request: Request) -> Gate:
@@ -43,7 +53,7 @@ def gate_of(request: Request) -> Gate:
 async def _caller(request: Request) -> AsyncIterator[Caller]:
     gate = gate_of(request)
     with gate.admit(request) as ticket:
-        yield Caller(gate.runtime, request, ticket)
+        yield Caller(request, ticket, gate.tasks(ticket.tenant))
 
 
 Admitted = Annotated[Caller, Depends(_caller)]

@@ -1,15 +1,19 @@
-"""The one place where services are wired together, started and stopped."""
-
-from __future__ import annotations
+"""The one place where services are wired together, started and stopped. A process imports only those that it runs."""
 
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
-from importlib import import_module
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Protocol
 
-from floodmark.runtime import Runtime, Service
+from floodmark.archive import open_archive
+from floodmark.bus import open_bus
 from floodmark.settings import Settings
+from floodmark.store import open_store
+from floodmark.tasks.over_bus import recall_over_bus, step_over_bus
+from floodmark.tasks.ports import Recall, SendStep
+from floodmark.tasks.reading import ServedTasks
+from floodmark.tasks.records import Records
+from floodmark.wire import DEFAULT_TENANT
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -18,29 +22,80 @@ CONSUMERS = ("meter", "compactor", "archiver", "alerting")
 SERVICES = (*CONSUMERS, "gateway")
 
 
-@dataclass
+class Service(Protocol):
+    """It subscribes when it is made. The host starts the bus afterwards."""
+
+    async def start(self) -> None: ...
+
+    async def stop(self) -> None:
+        """Called once the bus has stopped, while the store is still open."""
+
+    def alive(self) -> bool: ...
+
+
 class Host:
-    runtime: Runtime
-    services: dict[str, Service] = field(default_factory=dict)
-    gateway: FastAPI | None = None
+    """What a process has open. No service sees it: `wire` gives each the parts that it uses."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.bus, self.store, self.archive = open_bus(settings), open_store(settings), open_archive(settings)
+        self.records = Records(self.store, self.archive)
+        self.step: SendStep = partial(step_over_bus, self.bus, timeout_seconds=settings.step_timeout_seconds)
+        self.recall: Recall = partial(recall_over_bus, self.bus)
+        self.services: dict[str, Service] = {}
+        self.gateway: FastAPI | None = None
+
+    def wire(self, names: Collection[str], *, eager: bool = False) -> None:
+        """An archiver or a meter in this process is called without the bus, so each is made before its callers."""
+        settings, records, bus = self.settings, self.records, self.bus
+        made: dict[str, Service] = {}
+        if "archiver" in names:
+            from floodmark_archiver.service import Archiver
+
+            made["archiver"] = archiver = Archiver(settings, records, bus, self.archive, eager=eager)
+            self.recall = archiver.recall
+        if "meter" in names:
+            from floodmark_meter.service import MeterService
+
+            made["meter"] = meter = MeterService(settings, records, bus, self.recall)
+            self.step = meter.step
+        if "compactor" in names:
+            from floodmark_compactor.service import Compactor
+
+            made["compactor"] = Compactor(settings, records, bus, eager=eager)
+        if "alerting" in names:
+            from floodmark_alerting.service import Alerting
+
+            made["alerting"] = Alerting(settings, records, bus)
+        if "gateway" in names:
+            from floodmark_gateway import create_app
+
+            self.gateway = create_app(settings, records, self.step, self.recall, has_meter="meter" in names)
+        self.services = {name: made[name] for name in names if name != "gateway"}
+
+    def tasks(self, tenant: str = DEFAULT_TENANT) -> ServedTasks:
+        return ServedTasks(self.records, tenant, self.step, self.recall, self.settings.step_timeout_seconds)
+
+    async def close(self) -> None:
+        await self.bus.stop()
+        await self.store.close()
+        await self.archive.close()
 
 
 @asynccontextmanager
-async def open_host(settings: Settings, names: Collection[str]) -> AsyncIterator[Host]:
-    """Whoever serves `gateway` does so inside this block, so that HTTP drains before anything else stops."""
+async def open_host(settings: Settings, names: Collection[str], *, eager: bool = False) -> AsyncIterator[Host]:
+    """Whoever serves `gateway` does so inside this block, so that HTTP drains before anything else stops.
+
+    With `eager`, as in a replay, the compactor and the archiver do not wait to gather a batch.
+    """
     async with AsyncExitStack() as stack:
-        host = Host(Runtime(settings))
-        stack.push_async_callback(host.runtime.close)
-        for name in names:
-            package = import_module(f"floodmark_{name}")
-            if name == "gateway":
-                host.gateway = package.create_app(host.runtime)
-            else:
-                host.services[name] = package.build(host.runtime)
+        host = Host(settings)
+        stack.push_async_callback(host.close)
+        host.wire(names, eager=eager)
         started = await stack.enter_async_context(AsyncExitStack())
         # Events in progress need their services, so the bus stops first.
-        stack.push_async_callback(host.runtime.bus.stop)
-        await host.runtime.bus.start()
+        stack.push_async_callback(host.bus.stop)
+        await host.bus.start()
         for service in host.services.values():
             await service.start()
             started.push_async_callback(service.stop)

@@ -8,7 +8,6 @@ from typing import Protocol
 from floodmark.errors import Paused, Rejected
 from floodmark.jsontext import Json
 from floodmark.settings import Settings
-from floodmark.tasks.reading import Tasks
 from floodmark.wire import Context, Pause, Step, TaskInfo, TaskStatus, validated
 from floodmark_host.bootstrap import open_host
 
@@ -44,7 +43,7 @@ async def local_desk(settings: Settings, tenant: str, *, resuming: bool) -> Asyn
     validated(Step, {"task_id": "any", "tenant": tenant})
     # With no bus, a meter here writes the same store as `floodmark up`, which notices.
     async with open_host(settings, ["meter"] if resuming and settings.bus is None else []) as host:
-        tasks = Tasks(host.runtime, tenant)
+        tasks = host.tasks(tenant)
 
         async def resume(task_id: str, fields: Json) -> Pause | None:
             context = Context.model_validate(await tasks.resume(task_id, fields))

@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings
+from floodmark.tasks.reading import ServedTasks
 from floodmark_host.bootstrap import CONSUMERS, open_host
 
 
 @asynccontextmanager
-async def open_embedded(settings: Settings) -> AsyncIterator[Runtime]:
+async def open_embedded(settings: Settings, tenant: str) -> AsyncIterator[ServedTasks]:
     async with open_host(settings, CONSUMERS) as host:
-        yield host.runtime
+        yield host.tasks(tenant)

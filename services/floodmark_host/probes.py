@@ -16,10 +16,10 @@ _PING_SECONDS = 2
 
 async def unready_causes(host: Host) -> dict[str, str]:
     """Why each dependency that cannot be used cannot."""
-    pings = {"bus": host.runtime.bus.ping, "store": host.runtime.store.ping}
+    pings = {"bus": host.bus.ping, "store": host.store.ping}
     # Steps are answered without the archive, so its failure must not take a gateway out of service.
     if "archiver" in host.services and not host.gateway:
-        pings["archive"] = host.runtime.archive.ping
+        pings["archive"] = host.archive.ping
     causes = await asyncio.gather(*map(_failure, pings.values()))
     return {name: cause for name, cause in zip(pings, causes, strict=True) if cause}
 
@@ -62,14 +62,14 @@ class Probes:
             self._host.gateway.state.drain()
 
     async def _health(self) -> Response:
-        loops = {"bus": self._host.runtime.bus, **self._host.services}
+        loops = {"bus": self._host.bus, **self._host.services}
         return _verdict({name: "Its loop has stopped." for name, loop in loops.items() if not loop.alive()})
 
     async def _readiness(self) -> Response:
         return _verdict(await unready_causes(self._host))
 
     async def _metrics(self, telemetry: Telemetry) -> Response:
-        telemetry.metrics.dead_letters = self._host.runtime.bus.dead_count
+        telemetry.metrics.dead_letters = self._host.bus.dead_count
         return Response(await asyncio.to_thread(telemetry.exposition), media_type="text/plain; version=0.0.4")
 
     def _counting(self, send: Send) -> Send:

@@ -8,7 +8,6 @@ from functools import partial
 from floodmark.bus import STEPS
 from floodmark.bus.worker import cancel
 from floodmark.errors import FloodmarkError
-from floodmark.runtime import Runtime
 from floodmark.settings.gateway import tenants_by_key
 from floodmark.tasks.records import due_index, paused_index
 from floodmark.telemetry.metrics import Metrics
@@ -22,19 +21,13 @@ _WAIT_SECONDS = 4
 Count = Callable[[], Awaitable[int]]
 
 
-def backlogs_of(runtime: Runtime) -> dict[str, Count]:
-    """Steps that wait for a meter, and tasks that wait for each of the others."""
-    followers = {name: partial(runtime.store.count, due_index(name)) for name in CONSUMERS if name != "meter"}
-    return {"meter": partial(runtime.bus.lag, STEPS, "meter"), **followers}
-
-
 @asynccontextmanager
 async def sampling(host: Host, metrics: Metrics) -> AsyncIterator[None]:
     # A consumer's lag matters most when it is down, so the services in front report it too.
     in_front = host.gateway or "meter" in host.services
-    for name, count in backlogs_of(host.runtime).items():
-        if in_front or name in host.services:
-            metrics.backlogs.setdefault(name, count)
+    for name in CONSUMERS if in_front else host.services:
+        count = partial(host.bus.lag, STEPS, name) if name == "meter" else partial(host.store.count, due_index(name))
+        metrics.backlogs.setdefault(name, count)
     loop = asyncio.create_task(_sample(host, metrics))
     try:
         yield
@@ -43,18 +36,17 @@ async def sampling(host: Host, metrics: Metrics) -> AsyncIterator[None]:
 
 
 async def _sample(host: Host, metrics: Metrics) -> None:
-    runtime = host.runtime
-    tenants = {DEFAULT_TENANT, *tenants_by_key(runtime.settings.api_keys).values()}
+    tenants = {DEFAULT_TENANT, *tenants_by_key(host.settings.api_keys).values()}
 
     async def count_paused() -> int:
-        return sum([await runtime.store.count(paused_index(tenant)) for tenant in tenants])
+        return sum([await host.store.count(paused_index(tenant)) for tenant in tenants])
 
     while True:
         metrics.ready = not await unready_causes(host)
         backlogs = dict(metrics.backlogs)
         paused, *lags = await asyncio.gather(*map(_answer, [count_paused, *backlogs.values()]))
         metrics.lags = {name: lag for name, lag in zip(backlogs, lags, strict=True) if lag is not None}
-        metrics.paused_tasks, metrics.dead_letters = paused, runtime.bus.dead_count
+        metrics.paused_tasks, metrics.dead_letters = paused, host.bus.dead_count
         await asyncio.sleep(_EVERY_SECONDS)
 
 

@@ -4,12 +4,13 @@ import asyncio
 from contextlib import suppress
 
 from floodmark import jsontext, telemetry
-from floodmark.bus import OUTCOMES, STEPS, SUMMARIES, Delivery, Poison
+from floodmark.bus import OUTCOMES, STEPS, SUMMARIES, Bus, Delivery, Poison
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import StepRecord
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
-from floodmark.tasks.records import dump
+from floodmark.settings import Settings
+from floodmark.tasks.ports import Recall
+from floodmark.tasks.records import Records, dump
 from floodmark.tasks.showing import show_again
 from floodmark.tokens import tokenizer_named
 from floodmark.wire import Context, decode_object, parse_step
@@ -18,11 +19,10 @@ from floodmark_meter.meter import Answer, Meter
 
 
 class MeterService:
-    def __init__(self, runtime: Runtime) -> None:
-        self._records, self._bus = runtime.records, runtime.bus
-        self._meter = Meter(runtime.settings, runtime.records, runtime.recall)
-        runtime.local_meter = self._answer_directly
-        runtime.bus.subscribe(STEPS, "meter", self._answer_on_bus)
+    def __init__(self, settings: Settings, records: Records, bus: Bus, recall: Recall) -> None:
+        self._records, self._bus = records, bus
+        self._meter = Meter(settings, records, recall)
+        bus.subscribe(STEPS, "meter", self._answer_on_bus)
 
     async def start(self) -> None:
         await asyncio.to_thread(tokenizer_named, "o200k_base")
@@ -33,7 +33,7 @@ class MeterService:
     def alive(self) -> bool:
         return True
 
-    async def _answer_directly(self, fields: Json, size_bytes: int) -> Json:
+    async def step(self, fields: Json, size_bytes: int = 0) -> Json:
         answer = await self._answer(fields, size_bytes, None)
         # The step is committed, and followers also find it by sweeping the store.
         with suppress(Unavailable):

@@ -3,7 +3,6 @@
 from collections import Counter
 
 from floodmark.bus import OUTCOMES, RECALLS, STEPS
-from floodmark.tasks.reading import Tasks
 from floodmark.tasks.records import due_index
 from tests.support.waiting import until
 
@@ -12,7 +11,7 @@ _CATCH_UP_SECONDS = 180
 
 async def audit(cluster, journal):
     """Yields each problem."""
-    runtime, tasks = cluster.runtime, Tasks(cluster.runtime)
+    runtime, tasks = cluster.runtime, cluster.runtime.tasks()
     steps = {task_id: await tasks.steps(task_id) for task_id in journal.messages}
     pauses = {(task_id, r.outcome.pause_id) for task_id in steps for r in steps[task_id] if r.outcome.pause_id}
 

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack
 
 import httpx
 
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings
+from floodmark_host.bootstrap import Host
 from tests.support.receivers import WebhookReceiver
 from tests.support.relay import Relay
 from tests.support.running import Floodmark
@@ -42,7 +42,7 @@ class Cluster:
             for _, service in self.services:
                 stack.push(service)
                 service.start(wait=False)
-            self.runtime = Runtime(Settings.model_validate(settings))
+            self.runtime = Host(Settings.model_validate(settings))
             stack.push_async_callback(self.runtime.close)
             self._http = await stack.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=30))
             await self.wait_until_ready()

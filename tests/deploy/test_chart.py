@@ -9,7 +9,6 @@ import yaml
 
 from deploy.chart_files import derived_files
 from floodmark.settings import Settings, load_settings
-from floodmark_gateway import create_app
 from tests.deploy.chart import CHART, EXTERNAL, IMAGE, SERVICES, TUNED, VARIANTS, refusal, render
 from tests.deploy.node import Node
 from tests.deploy.tools import ROOT, run
@@ -190,8 +189,8 @@ async def test_the_ingress_leads_to_the_api_and_the_pages_but_not_to_metrics():
         prefixes = tuple(f"{each['path'].rstrip('/')}/" for each in paths if each["pathType"] == "Prefix")
         return path in {each["path"] for each in paths} or path.startswith(prefixes)
 
-    async with hosted(()) as runtime:
-        served = [*create_app(runtime).openapi()["paths"], *(route.path for route in router.routes)]
+    async with hosted(["gateway"]) as runtime:
+        served = [*runtime.gateway.openapi()["paths"], *(route.path for route in router.routes)]
     probes = {"/metrics", "/healthz", "/readyz"}
     assert {path for path in {*served, *probes} if not is_routed(path)} == probes
 

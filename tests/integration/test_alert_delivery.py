@@ -168,7 +168,7 @@ async def test_an_index_entry_ahead_of_its_row_is_kept_as_a_redis_cluster_needs(
         await commit_step(runtime, pauses=True)
         early, orphan = Ticket("default", "report-7", 1, "paused"), Ticket("default", "gone", 1, "paused")
         await runtime.store.rank([Rank("alerts/webhook", each.member, 0) for each in (early, orphan)])
-        outbox = Outbox(runtime, "webhook")
+        outbox = Outbox(runtime.settings, runtime.records, runtime.bus, "webhook")
         assert [await outbox.load(early), await outbox.load(orphan)] == [None, None]
         assert [member for member, _ in await runtime.store.ranked("alerts/webhook", limit=9)] == [early.member]
 

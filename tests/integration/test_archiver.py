@@ -20,8 +20,7 @@ from tests.support.waiting import until
 
 @pytest.fixture
 async def runtime():
-    async with hosted(SERVICES) as runtime:
-        runtime.eager = True
+    async with hosted(SERVICES, eager=True) as runtime:
         yield runtime
 
 
@@ -223,7 +222,7 @@ async def test_reindex_repairs_a_lost_index_while_the_task_runs(runtime):
     lost = segment_rows((await runtime.records.cursor(run.key, "archiver")).memo)
     await runtime.store.write(space_of(run.key), dict.fromkeys(lost))
 
-    done, _ = await asyncio.gather(reindex(runtime), run.work(5))
+    done, _ = await asyncio.gather(reindex(runtime.settings, runtime.records), run.work(5))
 
     assert done == 1
     assert sorted(hit.index for hit in await run.recall("unusual", limit=100)) == list(range(2, 31, 2))
@@ -245,8 +244,7 @@ async def test_the_recall_tools_own_answers_are_not_found_in_place_of_their_sour
 
 async def test_at_level_3_an_instruction_brings_back_what_bears_on_it_and_small_talk_nothing():
     fact = "the courtyard fountain was drained because moss clogged its pump"
-    async with hosted((*SERVICES, "compactor"), recall_deadline_seconds=30) as runtime:
-        runtime.eager = True
+    async with hosted((*SERVICES, "compactor"), recall_deadline_seconds=30, eager=True) as runtime:
         run = Run(runtime, window=4000, max_output_tokens=200)
         await run.work(2)
         await run.send(*exchange(2, "Nothing unusual was recorded on this page. " * 8 + f"Also, {fact}."))

@@ -143,7 +143,7 @@ async def test_reindex_embeds_old_tasks_and_drops_the_old_model(chroma):
 
     async with hosted(SERVICES, **new) as run.runtime:
         assert await best(run, "car trouble") == []
-        assert await reindex(run.runtime) == 1
+        assert await reindex(run.runtime.settings, run.runtime.records) == 1
         assert await best(run, "car trouble") == [FACTS[2]["content"]]
 
     assert [await stored_vectors(each, run.key) for each in (old, new)] == [0, len(FACTS)]

@@ -9,8 +9,8 @@ import pytest
 from floodmark import jsontext
 from floodmark.bus import DEAD, OUTCOMES, STEPS, Poison
 from floodmark.errors import ConfigurationError, Unavailable
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings, load_settings
+from floodmark_host.bootstrap import Host
 from tests.support.buses import Buses, Inbox, ask, settled
 from tests.support.certificates import Certificates
 from tests.support.servers import RedisServer, free_port, missing
@@ -139,7 +139,7 @@ async def test_tls_and_passwords_admit_the_right_caller_and_tell_the_others_why(
             in_url = f"rediss://me:p%40ss%2Fword@127.0.0.1:{port}/0?ssl_ca_certs={files.ca}&ssl_certfile={files.client}"
             assert (await ask(buses.open(bus=in_url), STEPS, n=1))["n"] == 1
             for settings in (Settings(bus=buses.address, **right), Settings(store=in_url)):
-                runtime = Runtime(settings)
+                runtime = Host(settings)
                 assert await runtime.store.write("s", {"a": b"1"})
                 await runtime.close()
             for wrong, cause in [

@@ -7,7 +7,6 @@ import pytest
 
 from floodmark.history import TaskKey
 from floodmark.tasks import follower
-from floodmark.tasks.reading import Tasks
 from floodmark.tasks.records import Cursor, cursor_row, due_index, dump, space_of
 from tests.support.provider import Failure, MockProvider
 from tests.support.running import hosted
@@ -53,7 +52,7 @@ class Agent:
         await until(idle)
 
     async def asked(self):
-        steps = await Tasks(self.runtime).steps(KEY.task_id)
+        steps = await self.runtime.tasks().steps(KEY.task_id)
         return [(request.first, request.last) for step in steps for request in step.outcome.summary_requests]
 
     async def blocks(self):
@@ -99,7 +98,7 @@ async def test_an_outlier_forty_steps_back_is_still_in_the_context(answer, failu
             await agent.step(OPENING, *odd_table(rows=240))
             context = await agent.work(range(40))
             first = (await agent.blocks())[0]
-            assert await Tasks(runtime).history(KEY.task_id) == agent.history
+            assert await runtime.tasks().history(KEY.task_id) == agent.history
     assert (first.failure, first.summariser) == (failure, "small" if answer and not failure else "extractive")
     assert ODD_AMOUNT in first.text
     assert "id,city,amount,status\nORD" not in shown(context)
@@ -148,7 +147,7 @@ async def test_a_conversation_cleared_during_a_summary_stays_empty(ending, caplo
             asked = await agent.asked()
             await until(lambda: model.requests)
             if ending == "delete":
-                await Tasks(runtime).delete(KEY.task_id)
+                await runtime.tasks().delete(KEY.task_id)
             else:
                 agent.history.clear()
                 await agent.step(user("Start again."), rewind=True)

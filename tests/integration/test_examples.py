@@ -13,7 +13,6 @@ import openai
 import pytest
 
 from floodmark import Client
-from floodmark.tasks.reading import Tasks
 from tests.support.provider import MockProvider
 from tests.support.reader import ANSWER, EXAMPLES, PAGES, TASK, WINDOW, Reader, read_page
 from tests.support.running import hosted
@@ -110,6 +109,6 @@ async def test_litellm_proxy(provider, litellm_url):
     with pytest.raises(openai.BadRequestError, match="is paused"):
         sdk.chat.completions.create(model="reader", messages=[{"role": "user", "content": "Mind it. " * 3000}])
     async with hosted(()) as runtime:
-        tasks = Tasks(runtime)
+        tasks = runtime.tasks()
         run = max(await tasks.listed(), key=lambda info: info.steps)
         assert any(step.outcome.input_tokens for step in await tasks.steps(run.task_id)), "Usage is reported."

@@ -7,11 +7,11 @@ import pytest
 
 from floodmark.bus import OUTCOMES
 from floodmark.history import TaskKey
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings
 from floodmark.store import Rank
 from floodmark.tasks.follower import Follower
 from floodmark.tasks.records import Cursor, cursor_row, dump, space_of
+from floodmark_host.bootstrap import Host
 from tests.support.outcomes import commit_step
 from tests.support.waiting import until
 
@@ -20,7 +20,7 @@ NAME, KEY = "archiver", TaskKey("default", "report-7")
 
 @pytest.fixture
 async def runtime(redis_url):
-    runtime = Runtime(Settings(bus=redis_url))
+    runtime = Host(Settings(bus=redis_url))
     yield runtime
     await runtime.close()
 
@@ -30,8 +30,9 @@ async def follow(redis_url):
     started = []
 
     async def start(handle, *, hearing=True, **options):
-        runtime = Runtime(Settings(bus=redis_url))
-        started.append((runtime, follower := Follower(runtime, NAME, handle, linger_seconds=0.01, **options)))
+        runtime = Host(Settings(bus=redis_url))
+        follower = Follower(runtime.records, runtime.bus, NAME, handle, linger_seconds=0.01, **options)
+        started.append((runtime, follower))
         if hearing:
             await runtime.bus.start()
         await follower.start()

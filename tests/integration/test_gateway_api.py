@@ -1,10 +1,12 @@
 import asyncio
 import json
 import threading
+from functools import partial
 from urllib.parse import quote
 
 import pytest
 
+from floodmark.tasks.over_bus import step_over_bus
 from floodmark_gateway import admission
 from tests.support.gateway import TASK, gateway
 from tests.support.waiting import until
@@ -117,7 +119,7 @@ async def test_recall_finds_a_message_and_a_memory_is_deleted_whole():
 async def test_a_key_reaches_only_its_own_tenant(over_the_bus):
     async with gateway(api_keys=KEYS) as up:
         if over_the_bus:
-            up.runtime.local_meter = None
+            up.gate.send_step = partial(step_over_bus, up.runtime.bus, timeout_seconds=60)
         for headers in ({}, {"Authorization": "Bearer key-"}, {"Authorization": "Basic key-a"}):
             assert refused(await up.step(headers=headers)) == (401, "unauthorized")
         reply = await up.step(headers=A, tenant="b", reply_to="floodmark.contexts.elsewhere")

@@ -12,7 +12,7 @@ import pytest
 from floodmark.errors import ConfigurationError, Unavailable
 from floodmark.settings import load_settings
 from floodmark.tasks.records import Records
-from floodmark_host.bootstrap import open_host
+from floodmark_host.bootstrap import Host, open_host
 from floodmark_host.listening import listen, serving, url_of
 from floodmark_host.probes import Probes
 from tests.support.commands import floodmark
@@ -48,13 +48,16 @@ class Recorder:
 
 @pytest.fixture
 def install(monkeypatch):
-    events = []
+    events, installed = [], {}
 
     def install(name, **options):
-        service = Recorder(name, events, **options)
-        monkeypatch.setitem(sys.modules, f"floodmark_{name}", service)
-        return service
+        installed[name] = Recorder(name, events, **options)
+        return installed[name]
 
+    def wire(host, names, **_):
+        host.services = {name: installed[name].build(host) for name in names}
+
+    monkeypatch.setattr(Host, "wire", wire)
     return install
 
 
@@ -65,10 +68,10 @@ def probing(host):
 async def test_events_drain_then_services_stop_then_the_store_closes(install):
     service = install("one")
     async with open_host(load_settings(), ["one"]) as host:
-        await host.runtime.bus.publish("topic", b"{}")
+        await host.bus.publish("topic", b"{}")
     assert service.events == ["one heard", "one stopped"]
     with pytest.raises(Unavailable):
-        await host.runtime.store.ping()
+        await host.store.ping()
 
 
 async def test_a_service_that_cannot_start_stops_those_before_it(install):
@@ -112,15 +115,15 @@ async def test_stopping_finishes_requests_in_progress_and_ends_long_polls(monkey
     step = {"task_id": "t", "window": 300, "messages": [{"role": "user", "content": "word " * 500}]}
 
     async with open_host(load_settings(), ["meter", "gateway"]) as host, httpx.AsyncClient(timeout=60) as http:
-        meter = host.runtime.local_meter
-        await host.runtime.step(dict(step))
+        meter = host.step
+        await host.step(dict(step))
 
         async def slow_meter(*arguments):
             arrived.set()
             await release.wait()
             return await meter(*arguments)
 
-        monkeypatch.setattr(host.runtime, "local_meter", slow_meter)
+        monkeypatch.setattr(host.gateway.state.gate, "send_step", slow_meter)
         polled = watch_calls(monkeypatch, Records, "existing")
         with listen(load_settings(), None, 0, gateway=True) as listener:
             async with serving(Probes(host), listener, drain_seconds=120):
@@ -173,8 +176,8 @@ from floodmark.settings import load_settings
 from floodmark_host.embedded import open_embedded
 
 async def main():
-    async with open_embedded(load_settings()) as runtime:
-        context = await runtime.step({"task_id": "t", "window": 1000, "messages": [{"role": "user", "content": "Hi"}]})
+    async with open_embedded(load_settings(), "default") as tasks:
+        context = await tasks.step({"task_id": "t", "window": 1000, "messages": [{"role": "user", "content": "Hi"}]})
     heavy = {"fastapi", "uvicorn", "typer", "structlog", "opentelemetry.sdk", "prometheus_client"} & set(sys.modules)
     print(context["status"], logging.getLogger().handlers, heavy)
 

@@ -273,7 +273,7 @@ async def test_a_slow_meter_neither_holds_up_a_shadowed_run_nor_splits_it():
         return [task["steps"] >= 32 for task in await up.tasks()] == [True]
 
     async with proxy(proxy_mode="shadow", max_tenant_requests=36) as up:
-        meter, up.runtime.local_meter, release = up.runtime.local_meter, slow, asyncio.Event()
+        meter, up.gate.send_step, release = up.gate.send_step, slow, asyncio.Event()
         for turns in range(40):
             request = {"model": "m", "messages": [user("openai", f"{turn}") for turn in range(turns + 1)]}
             assert (await up.http.post("/v1/chat/completions", json=request)).status_code == 200

@@ -7,7 +7,7 @@ import anthropic
 import httpx
 import openai
 
-from floodmark.runtime import Runtime
+from floodmark_host.bootstrap import Host
 from tests.support.histories import exchange, tool_schema, user
 from tests.support.provider import MockProvider
 from tests.support.running import hosted_gateway
@@ -18,10 +18,14 @@ TASK = "Audit the warehouse logs. Never delete a file."
 
 @dataclass
 class Gateway:
-    runtime: Runtime
+    runtime: Host
     url: str
     http: httpx.AsyncClient
     provider: MockProvider | None = None
+
+    @property
+    def gate(self):
+        return self.runtime.gateway.state.gate
 
     async def step(self, task_id="t", headers=None, **fields):
         fields = {"task_id": task_id, "window": 4000, "messages": [user("openai", TASK)]} | fields

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import httpx
 
-from floodmark.tasks.reading import Tasks
 from floodmark.wire import RecallQuery
 from tests.support.servers import START_SECONDS, free_port, missing
 from tests.support.waiting import until
@@ -127,7 +126,7 @@ class Run:
 
     @property
     def tasks(self):
-        return Tasks(self.runtime, self.fields["tenant"])
+        return self.runtime.tasks(self.fields["tenant"])
 
     @property
     def key(self):

@@ -21,10 +21,10 @@ COMMAND = [sys.executable, "-m", "floodmark_host"]
 
 
 @asynccontextmanager
-async def hosted(services=CONSUMERS, **settings):
+async def hosted(services=CONSUMERS, *, eager=False, **settings):
     """`async with hosted(("meter", "archiver"), bus=redis_url) as runtime`."""
-    async with open_host(load_settings(**settings), services) as host:
-        yield host.runtime
+    async with open_host(load_settings(**settings), services, eager=eager) as host:
+        yield host
 
 
 @asynccontextmanager
@@ -34,9 +34,9 @@ async def hosted_gateway(services=SERVICES, **settings):
     from floodmark_host.probes import Probes
 
     async with open_host(load_settings(**settings), dict.fromkeys([*services, "gateway"])) as host:
-        with listen(host.runtime.settings, "127.0.0.1", 0, gateway=True) as listener:
+        with listen(host.settings, "127.0.0.1", 0, gateway=True) as listener:
             async with serving(Probes(host), listener, drain_seconds=1):
-                yield host.runtime, url_of(listener)
+                yield host, url_of(listener)
 
 
 class Floodmark:

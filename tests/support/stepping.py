@@ -4,11 +4,10 @@ import asyncio
 import json
 import uuid
 
-import floodmark_meter
 from floodmark import jsontext
-from floodmark.runtime import Runtime
 from floodmark.settings import load_settings
 from floodmark.tasks.reading import Tasks
+from floodmark_host.bootstrap import Host
 from tests.support.histories import exchange, request_body
 
 
@@ -17,8 +16,8 @@ class Bench:
 
     def __init__(self, settings=None, **defaults):
         self._runner = asyncio.Runner()
-        self.runtime = Runtime(load_settings(store=":memory:", **(settings or {})))
-        self.tasks = Tasks(self.runtime)
+        self.runtime = Host(load_settings(store=":memory:", **(settings or {})))
+        self.tasks = Tasks(self.runtime.records)
         self.defaults = {"task_id": uuid.uuid4().hex, "model": "gpt-4o", **defaults}
         self.task_id = self.defaults["task_id"]
         self.meter = self.new_meter()
@@ -32,8 +31,8 @@ class Bench:
 
     def new_meter(self):
         """Another replica, with an empty cache."""
-        floodmark_meter.build(self.runtime)
-        return self.runtime.local_meter
+        self.runtime.wire(["meter"])
+        return self.runtime.step
 
     def run(self, awaitable):
         return self._runner.run(awaitable)

@@ -62,7 +62,7 @@ async def _tasks(visit: Visit) -> Response:
         more=len(found) > _TASKS_PER_PAGE,
         page=page,
         chosen=status,
-        paused=await caller.runtime.store.count(paused_index(caller.ticket.tenant)),
+        paused=await caller.tasks.records.store.count(paused_index(caller.ticket.tenant)),
         problem=problem,
         form=visit.form or {},
     )
@@ -70,7 +70,7 @@ async def _tasks(visit: Visit) -> Response:
 
 async def _task(visit: Visit) -> Response:
     caller, problem = visit.caller, None
-    task_id, records = caller.request.path_params["task_id"], caller.runtime.records
+    task_id, records = caller.request.path_params["task_id"], caller.tasks.records
     key = caller.tasks.key(task_id)
     state = await records.existing(key)
     if visit.form is not None:

@@ -79,7 +79,7 @@ async def _serve(request: Request, page: Callable[[Visit], Awaitable[Response]])
             reply = to_same_page(request)
             reply.delete_cookie(session.COOKIE)
             return reply
-        return await page(Visit(Caller(gate.runtime, request, ticket), token, form))
+        return await page(Visit(Caller(request, ticket, gate.tasks(ticket.tenant)), token, form))
 
 
 def _sign_in_page(request: Request, *, refused: bool) -> Response:

@@ -36,7 +36,7 @@ def reindex(data_dir: DataDir = None, config: Config = None) -> None:
 
     async def rebuild() -> int:
         async with open_host(load_settings(data_dir=data_dir, config=config), ()) as host:
-            return await floodmark_archiver.reindex(host.runtime)
+            return await floodmark_archiver.reindex(host.settings, host.records)
 
     print(f"Reindexed tasks: {asyncio.run(rebuild()):,}.")
 

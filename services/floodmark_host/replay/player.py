@@ -14,13 +14,13 @@ from floodmark.catalogue import find_model
 from floodmark.errors import Rejected
 from floodmark.history import TaskKey
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings
 from floodmark.settings.ladder import LadderPolicy
+from floodmark.store import Store
 from floodmark.tasks.records import due_index
 from floodmark.wire import DEFAULT_TENANT, Context, Outcome
 from floodmark.wire.step import MAX_TOKENS
-from floodmark_host.bootstrap import open_host
+from floodmark_host.bootstrap import Host, open_host
 from floodmark_host.replay.reader import Run
 from floodmark_host.replay.report import Report, StepReport, add_up
 from floodmark_host.replay.window import choose_window
@@ -45,10 +45,10 @@ async def play(
     terms, notes = await _terms(run, settings, model, window)
     steps: list[StepReport] = []
     shown: list[Json] = []
-    async with _scratch_host(settings, ("meter", "compactor", "archiver")) as runtime:
+    async with _scratch_host(settings, ("meter", "compactor", "archiver")) as host:
         for start, end in zip([0, *run.calls], run.calls, strict=False):
             fields = {"offset": start, "messages": run.messages[start:end]}
-            context, outcome = await _step(runtime, fields if steps else terms | fields)
+            context, outcome = await _step(host, fields if steps else terms | fields)
             messages = context.messages or shown
             steps.append(
                 StepReport(
@@ -66,8 +66,8 @@ async def play(
             shown = messages
             if context.pause and context.pause.reason == "thrashing":
                 # A recording cannot change its ways, and nobody is there to resume it.
-                await _step(runtime, {"resume": {}})
-            if _BEHIND not in notes and not await _followers_caught_up(runtime, outcome):
+                await _step(host, {"resume": {}})
+            if _BEHIND not in notes and not await _followers_caught_up(host.store, outcome):
                 notes.append(_BEHIND)
             on_step()
     budget = outcome.budget
@@ -97,8 +97,8 @@ async def _terms(run: Run, settings: Settings, model: str | None, window: int | 
             raise Rejected("unknown_model", f"The catalogue has no window for {model!r}. Give it with --window.")
         window = spec.window
     if window is None:
-        async with _scratch_host(settings, ("meter",)) as runtime:
-            _, whole = await _step(runtime, terms | {"window": MAX_TOKENS, "messages": run.messages[: run.calls[-1]]})
+        async with _scratch_host(settings, ("meter",)) as host:
+            _, whole = await _step(host, terms | {"window": MAX_TOKENS, "messages": run.messages[: run.calls[-1]]})
         fixed, start_share = whole.budget.system + whole.budget.tools, settings.safety * settings.start_mark
         window, note = choose_window(name, spec, whole.ungoverned_tokens, fixed, start_share=start_share)
         notes.append(note)
@@ -109,28 +109,27 @@ async def _terms(run: Run, settings: Settings, model: str | None, window: int | 
 
 
 @asynccontextmanager
-async def _scratch_host(settings: Settings, services: Sequence[str]) -> AsyncIterator[Runtime]:
+async def _scratch_host(settings: Settings, services: Sequence[str]) -> AsyncIterator[Host]:
     kept = {name: getattr(settings, name) for name in (*LadderPolicy.model_fields, "models") if name != "mode"}
     # A busy machine must not change the result.
     kept["recall_deadline_seconds"] = _CATCH_UP_SECONDS
     with tempfile.TemporaryDirectory(prefix="floodmark-replay-") as folder:
-        async with open_host(_GivenSettings(data_dir=Path(folder), **kept), services) as host:
-            host.runtime.eager = True
-            yield host.runtime
+        async with open_host(_GivenSettings(data_dir=Path(folder), **kept), services, eager=True) as host:
+            yield host
 
 
-async def _step(runtime: Runtime, fields: Json) -> tuple[Context, Outcome]:
-    context = Context.model_validate(await runtime.step({"task_id": _TASK.task_id, **fields}))
+async def _step(host: Host, fields: Json) -> tuple[Context, Outcome]:
+    context = Context.model_validate(await host.step({"task_id": _TASK.task_id, **fields}))
     if context.error:
         raise Rejected(context.error.code, context.error.message)
-    return context, (await runtime.records.existing(_TASK)).last.outcome
+    return context, (await host.records.existing(_TASK)).last.outcome
 
 
-async def _followers_caught_up(runtime: Runtime, outcome: Outcome) -> bool:
+async def _followers_caught_up(store: Store, outcome: Outcome) -> bool:
     """In a real run they catch up while the model answers. Waiting also makes a replay repeatable."""
     deadline = time.monotonic() + _CATCH_UP_SECONDS
     for follower in ["compactor", "archiver"] if outcome.level >= 2 else ["compactor"]:
-        while due := await runtime.store.ranked(due_index(follower), limit=1):
+        while due := await store.ranked(due_index(follower), limit=1):
             # One that has failed puts the task off until later.
             if due[0][1] > time.time() or time.monotonic() > deadline:
                 return False

@@ -3,16 +3,19 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import cached_property
 
-from floodmark.bus import RECALLS, STEPS, open_bus
+from floodmark.archive import open_archive
+from floodmark.bus import STEPS, open_bus
 from floodmark.client.embedded import StoreAccess
 from floodmark.errors import ConfigurationError, Rejected, Unavailable
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings
+from floodmark.store import open_store
+from floodmark.tasks.over_bus import recall_over_bus
 from floodmark.tasks.reading import Tasks
+from floodmark.tasks.records import Records
 from floodmark.wire import DEFAULT_TENANT, Hit, Page, RecallQuery, RecallReply, RecallRequest, decode_object, validated
 
 # A broker that restarts can lose an event without a word, so the time allowed is spread over several sendings.
@@ -20,22 +23,24 @@ _SENDINGS = 3
 
 
 class BusTransport(StoreAccess):
-    def __init__(self, settings: Settings, tenant: str, timeout_seconds: float) -> None:
+    def __init__(self, settings: Settings, tenant: str, timeout_seconds: float, closing: AsyncExitStack) -> None:
         self._settings, self._tenant, self._attempt_seconds = settings, tenant, timeout_seconds / _SENDINGS
-        self._bus = open_bus(settings)
+        self._bus, self._closing = open_bus(settings), closing
+        closing.push_async_callback(self._bus.stop)
         self._bus.on_unmatched_reply(self._hear)
         self._waiting: dict[asyncio.Event, str] = {}
-        self._runtime: Runtime | None = None
 
-    @property
+    @cached_property
     def tasks(self) -> Tasks:
         if not (self._settings.store or self._settings.store_address == self._settings.bus):
             raise ConfigurationError(
                 "This request reads the store, which Kafka does not hold. "
                 "Pass the services' store as store='redis://…', or use the gateway's address."
             )
-        self._runtime = self._runtime or Runtime(self._settings)
-        return Tasks(self._runtime, self._tenant)
+        store, archive = open_store(self._settings), open_archive(self._settings)
+        self._closing.push_async_callback(store.close)
+        self._closing.push_async_callback(archive.close)
+        return Tasks(Records(store, archive), self._tenant)
 
     async def step(self, body: bytes) -> Json:
         reply = await self._step(decode_object(body))
@@ -66,27 +71,16 @@ class BusTransport(StoreAccess):
     async def recall(self, task_id: str, search: RecallQuery) -> list[Hit]:
         return (await self._ask({"task_id": task_id, "search": search})).hits
 
-    async def close(self) -> None:
-        await self._bus.stop()
-        if self._runtime:
-            await self._runtime.close()
-
     async def _step(self, fields: Json) -> Json:
-        return await self._request(STEPS, fields | {"tenant": self._tenant}, "step_id")
+        event, seconds = fields | {"tenant": self._tenant}, self._attempt_seconds
+        return await self._bus.request(STEPS, event, key=event["task_id"], id_field="step_id", timeout_seconds=seconds)
 
     async def _ask(self, fields: Json) -> RecallReply:
-        expires_at = datetime.now(UTC) + timedelta(seconds=self._attempt_seconds)
-        fields |= {"tenant": self._tenant, "request_id": uuid.uuid4().hex, "expires_at": expires_at}
-        event = validated(RecallRequest, fields).model_dump(mode="json", exclude_none=True)
-        reply = RecallReply.model_validate(await self._request(RECALLS, event, "request_id"))
+        request = validated(RecallRequest, fields | {"tenant": self._tenant})
+        reply = await recall_over_bus(self._bus, request, timeout_seconds=self._attempt_seconds)
         if reply.error:
             raise Rejected(reply.error.code, reply.error.message)
         return reply
-
-    async def _request(self, topic: str, event: Json, id_field: str) -> Json:
-        return await self._bus.request(
-            topic, event, key=event["task_id"], id_field=id_field, timeout_seconds=self._attempt_seconds
-        )
 
     def _hear(self, reply: Json) -> None:
         for resumed, task_id in self._waiting.items():
@@ -96,8 +90,5 @@ class BusTransport(StoreAccess):
 
 @asynccontextmanager
 async def connect(settings: Settings, tenant: str | None, timeout_seconds: float) -> AsyncIterator[BusTransport]:
-    transport = BusTransport(settings, tenant or DEFAULT_TENANT, timeout_seconds)
-    try:
-        yield transport
-    finally:
-        await transport.close()
+    async with AsyncExitStack() as stack:
+        yield BusTransport(settings, tenant or DEFAULT_TENANT, timeout_seconds, stack)

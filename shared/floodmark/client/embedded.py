@@ -7,9 +7,8 @@ from importlib.metadata import entry_points
 
 from floodmark.errors import ConfigurationError
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
 from floodmark.settings import Settings
-from floodmark.tasks.reading import Tasks
+from floodmark.tasks.reading import ServedTasks, Tasks
 from floodmark.wire import DEFAULT_TENANT, Hit, Page, RecallQuery, TaskInfo, TaskStatus, decode_object
 
 _LARGE_STEP_BYTES = 256 << 10
@@ -39,16 +38,15 @@ class StoreAccess:
 
 
 class EmbeddedTransport(StoreAccess):
-    def __init__(self, runtime: Runtime, tenant: str) -> None:
-        self._runtime, self._tenant = runtime, tenant
+    def __init__(self, tasks: ServedTasks) -> None:
+        self._tasks = tasks
 
     @property
-    def tasks(self) -> Tasks:
-        return Tasks(self._runtime, self._tenant)
+    def tasks(self) -> ServedTasks:
+        return self._tasks
 
     async def step(self, body: bytes) -> Json:
-        fields = decode_object(body) | {"tenant": self._tenant}
-        answering = self._runtime.step(fields, size_bytes=len(body))
+        answering = self.tasks.step(decode_object(body), len(body))
         # A large step goes on if its caller gives up, so that the next try finds it done. A small one is spared the
         # turns of the event loop, in which the other services would go first.
         return await (asyncio.shield(answering) if len(body) > _LARGE_STEP_BYTES else answering)
@@ -68,5 +66,5 @@ async def connect(settings: Settings, tenant: str | None) -> AsyncIterator[Embed
     host = next(iter(entry_points(group="floodmark.host", name="embedded")), None)
     if host is None:
         raise ConfigurationError("The embedded host is not installed. Install floodmark with pip, or give an address.")
-    async with host.load()(settings) as runtime:
-        yield EmbeddedTransport(runtime, tenant or DEFAULT_TENANT)
+    async with host.load()(settings, tenant or DEFAULT_TENANT) as tasks:
+        yield EmbeddedTransport(tasks)

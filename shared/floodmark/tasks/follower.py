@@ -14,18 +14,19 @@ from dataclasses import dataclass, field
 from cachetools import TTLCache
 
 from floodmark import jsontext, telemetry
-from floodmark.bus import OUTCOMES, Delivery, Poison
+from floodmark.bus import OUTCOMES, Bus, Delivery, Poison
 from floodmark.bus.worker import cancel, describe
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import StepRecord, TaskKey, TaskState
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
 from floodmark.store import Rank
 from floodmark.tasks.lease import Lease
-from floodmark.tasks.records import STATE, VERSION, Cursor, cursor_row, due_index, space_of, version_of
+from floodmark.tasks.records import STATE, VERSION, Cursor, Records, cursor_row, due_index, space_of, version_of
 
 log = logging.getLogger("floodmark.follower")
 
+LINGER_SECONDS = 0.2
+"""How long a follower that has been woken waits, to gather a batch."""
 _SWEEP_SECONDS = 1.0
 _SWEEP_TASKS = 256
 _LONGEST_DELAY_SECONDS = 30.0
@@ -48,16 +49,17 @@ class Batch:
 class Follower:
     def __init__(
         self,
-        runtime: Runtime,
+        records: Records,
+        bus: Bus,
         name: str,
         handle: Callable[[Batch], Awaitable[None]],
         *,
         topic: str = OUTCOMES,
-        linger_seconds: float = 0.2,
+        linger_seconds: float = LINGER_SECONDS,
         batch_steps: int = 200,
         concurrency: int = 8,
     ) -> None:
-        self._runtime, self._records, self._store = runtime, runtime.records, runtime.store
+        self._records, self._store = records, records.store
         self._name, self._handle, self._owner = name, handle, uuid.uuid4().hex
         self._due, self._row = due_index(name), cursor_row(name)
         self._linger_seconds, self._batch_steps, self._concurrency = linger_seconds, batch_steps, concurrency
@@ -67,7 +69,7 @@ class Follower:
         self._delays: TTLCache[TaskKey, float] = TTLCache(10_000, 10 * _LONGEST_DELAY_SECONDS)
         self._loop: asyncio.Task[None] | None = None
         self._turned_at = time.monotonic()
-        runtime.bus.subscribe(topic, name, self._hear)
+        bus.subscribe(topic, name, self._hear)
 
     async def start(self) -> None:
         self._turned_at = time.monotonic()
@@ -113,7 +115,7 @@ class Follower:
             if len(due) < _SWEEP_TASKS:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wake.wait(), _SWEEP_SECONDS)
-                await asyncio.sleep(0 if self._runtime.eager else self._linger_seconds)
+                await asyncio.sleep(self._linger_seconds)
             else:
                 await asyncio.sleep(0.01)
 

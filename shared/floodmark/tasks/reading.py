@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from floodmark.errors import Rejected
 from floodmark.history import StepRecord, TaskKey, TaskState
 from floodmark.jsontext import Json
-from floodmark.runtime import Runtime
 from floodmark.tasks.paging import read_page
-from floodmark.tasks.records import memory_index, paused_index, tasks_index
+from floodmark.tasks.ports import Recall, SendStep
+from floodmark.tasks.records import Records, memory_index, paused_index, tasks_index
 from floodmark.tasks.showing import show_again
 from floodmark.wire import DEFAULT_TENANT, Context, Hit, Page, RecallQuery, RecallRequest, TaskInfo, TaskStatus
 
@@ -21,14 +21,14 @@ _INDEX_PAGE = 200
 class Tasks:
     """Methods raise `Rejected` with the code `unknown_task`, or `task_deleted`."""
 
-    def __init__(self, runtime: Runtime, tenant: str = DEFAULT_TENANT) -> None:
-        self._runtime, self._records, self._tenant = runtime, runtime.records, tenant
+    def __init__(self, records: Records, tenant: str = DEFAULT_TENANT) -> None:
+        self.records, self._tenant = records, tenant
 
     def key(self, task_id: str) -> TaskKey:
         return TaskKey(self._tenant, task_id)
 
     async def info(self, task_id: str) -> TaskInfo:
-        return await self._info(task_id, await self._records.existing(self.key(task_id)))
+        return await self._info(task_id, await self.records.existing(self.key(task_id)))
 
     async def listed(self, *, status: TaskStatus | None = None, limit: int = 100, skip: int = 0) -> list[TaskInfo]:
         """Paused tasks first, then the others; the most recent first in each."""
@@ -36,11 +36,11 @@ class Tasks:
         for index, paused in ((paused_index(self._tenant), True), (tasks_index(self._tenant), False)):
             seen = 0
             while status is None or (status == "paused") == paused:
-                members = await self._runtime.store.ranked(index, skip=seen, limit=_INDEX_PAGE, reverse=True)
+                members = await self.records.store.ranked(index, skip=seen, limit=_INDEX_PAGE, reverse=True)
                 for member, _ in members:
                     key, state = TaskKey.from_member(member), None
                     with suppress(Rejected):
-                        state = await self._records.state(key)
+                        state = await self.records.state(key)
                     if state and (state.status == "paused") == paused and status in (None, state.status):
                         if (skip := skip - 1) < 0:
                             found.append(await self._info(key.task_id, state))
@@ -54,64 +54,51 @@ class Tasks:
     async def history(self, task_id: str, start: int = 0, end: int | None = None) -> list[Json]:
         """The originals on the live branch, from position `start` up to `end`."""
         key = self.key(task_id)
-        state = await self._records.existing(key)
-        head = (await self._records.preamble(key, state.last.frame)).head
+        state = await self.records.existing(key)
+        head = (await self.records.preamble(key, state.last.frame)).head
         seqs = state.branch.seqs(max(start - len(head), 0), None if end is None else max(end - len(head), 0))
-        return head[start:end] + list((await self._records.bodies(key, seqs)).values())
+        return head[start:end] + list((await self.records.bodies(key, seqs)).values())
 
     async def read(self, task_id: str, ref: str, page: int = 1) -> Page:
-        return await read_page(self._records, self.key(task_id), ref, page)
+        return await read_page(self.records, self.key(task_id), ref, page)
 
     async def context(self, task_id: str, *, wait_seconds: float = 0) -> Context:
         """The latest context. For a paused task, waits this long for someone to resume it."""
         key, deadline = self.key(task_id), time.monotonic() + wait_seconds
-        while (state := await self._records.existing(key)).status == "paused" and time.monotonic() < deadline:  # noqa: ASYNC110
+        while (state := await self.records.existing(key)).status == "paused" and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(min(_POLL_SECONDS, deadline - time.monotonic()))
         return await self.shown(state.last)
 
     async def steps(self, task_id: str, first: int = 1, last: int | None = None) -> list[StepRecord]:
         """By number, both ends included."""
         key = self.key(task_id)
-        total = (await self._records.existing(key)).steps
-        return await self._records.steps(key, range(max(first, 1), min(total if last is None else last, total) + 1))
+        total = (await self.records.existing(key)).steps
+        return await self.records.steps(key, range(max(first, 1), min(total if last is None else last, total) + 1))
 
     async def shown(self, record: StepRecord) -> Context:
-        return await show_again(self._records, record)
-
-    async def resume(self, task_id: str, resume: Json) -> Json:
-        """The context, as `Runtime.step` gives it."""
-        await self._records.existing(self.key(task_id))
-        return await self._runtime.step({"tenant": self._tenant, "task_id": task_id, "resume": resume})
-
-    async def recall(self, task_id: str, search: RecallQuery) -> list[Hit]:
-        await self._records.existing(self.key(task_id))
-        request = RecallRequest(tenant=self._tenant, task_id=task_id, search=search)
-        reply = await self._runtime.recall(request, timeout_seconds=self._runtime.settings.step_timeout_seconds)
-        if reply.error:
-            raise Rejected(reply.error.code, reply.error.message)
-        return reply.hits
+        return await show_again(self.records, record)
 
     async def delete(self, task_id: str) -> None:
-        await self._records.delete(self.key(task_id))
+        await self.records.delete(self.key(task_id))
 
     async def delete_memory(self, memory_id: str) -> int:
         """Deletes every task that shares this memory, and says how many."""
         index, deleted = memory_index(self._tenant, memory_id), 0
-        store = self._runtime.store
+        store = self.records.store
         for member, _ in await store.ranked(index, limit=await store.count(index)):
             key = TaskKey.from_member(member)
             with suppress(Rejected):
-                if (await self._records.existing(key)).terms.memory_id == memory_id:
-                    await self._records.delete(key)
+                if (await self.records.existing(key)).terms.memory_id == memory_id:
+                    await self.records.delete(key)
                     deleted += 1
         return deleted
 
     async def _info(self, task_id: str, state: TaskState) -> TaskInfo:
         outcome, terms = state.last.outcome, state.terms
-        memo = (await self._records.cursor(self.key(task_id), "archiver")).memo
+        memo = (await self.records.cursor(self.key(task_id), "archiver")).memo
         indexed_seqs = memo.get("indexed", 0)
         if memo.get("embedding"):
-            embedded = (await self._records.cursor(self.key(task_id), "embedder")).memo.get("indexed", 0)
+            embedded = (await self.records.cursor(self.key(task_id), "embedder")).memo.get("indexed", 0)
             indexed_seqs = min(indexed_seqs, embedded)
         return TaskInfo(
             task_id=task_id,
@@ -133,3 +120,26 @@ class Tasks:
             created_at=datetime.fromtimestamp(state.created_at, UTC),
             updated_at=datetime.fromtimestamp(state.updated_at, UTC),
         )
+
+
+class ServedTasks(Tasks):
+    """With the requests that take a meter or an archiver, and not just the store."""
+
+    def __init__(self, records: Records, tenant: str, step: SendStep, recall: Recall, recall_seconds: float) -> None:
+        super().__init__(records, tenant)
+        self._step, self._recall, self._recall_seconds = step, recall, recall_seconds
+
+    async def step(self, fields: Json, size_bytes: int = 0) -> Json:
+        return await self._step(fields | {"tenant": self._tenant}, size_bytes)
+
+    async def resume(self, task_id: str, resume: Json) -> Json:
+        await self.records.existing(self.key(task_id))
+        return await self.step({"task_id": task_id, "resume": resume})
+
+    async def recall(self, task_id: str, search: RecallQuery) -> list[Hit]:
+        await self.records.existing(self.key(task_id))
+        request = RecallRequest(tenant=self._tenant, task_id=task_id, search=search)
+        reply = await self._recall(request, timeout_seconds=self._recall_seconds)
+        if reply.error:
+            raise Rejected(reply.error.code, reply.error.message)
+        return reply.hits
