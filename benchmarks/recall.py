@@ -20,7 +20,7 @@ import numpy as np
 from floodmark.history import TaskKey
 from floodmark.settings import Settings, load_settings
 from floodmark.wire import RecallQuery
-from floodmark_archiver.vectors import Vectors
+from floodmark_archiver.search.vectors import Vectors
 from floodmark_host.bootstrap import Host, open_host
 
 SERVICES = ("meter", "archiver")

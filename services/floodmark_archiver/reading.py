@@ -1,13 +1,11 @@
 """Reads a task's log in groups of bounded size, leaving the JSON unparsed for a thread to do."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import NamedTuple
 
 from floodmark import jsontext
 from floodmark.history import Entry, TaskKey
 from floodmark.tasks.records import Records, body_row, space_of
-from floodmark_archiver.passages import searchable
-from floodmark_archiver.segments import Text
 
 _GROUP_MESSAGES = 256
 _GROUP_BYTES = 1 << 20
@@ -31,11 +29,6 @@ async def read_bodies(records: Records, key: TaskKey, seqs: Sequence[int]) -> li
     moved = [seq for seq, row in zip(seqs, rows, strict=True) if row is None]
     cold = await records.bodies(key, moved) if moved else {}
     return [row or jsontext.encode(cold[seq]) for seq, row in zip(seqs, rows, strict=True)]
-
-
-def texts_of(messages: Iterable[Logged]) -> Iterator[Text]:
-    for entry, body in messages:
-        yield Text(entry.seq, entry.at, searchable(jsontext.decode(body)))
 
 
 def _by_size(entries: Sequence[Entry]) -> Iterator[list[Entry]]:

@@ -11,12 +11,12 @@ from floodmark.history import TaskKey
 from floodmark.jsontext import Json
 from floodmark.settings import Settings
 from floodmark.tasks.records import ACTIVITY, Cursor, Records, cursor_row, dump, space_of
-from floodmark_archiver import meaning
-from floodmark_archiver.keywords import ARCHIVER, KeywordIndex, segment_rows
-from floodmark_archiver.meaning import EMBEDDER, Meaning
-from floodmark_archiver.reading import read_log, texts_of
+from floodmark_archiver.reading import read_log
 from floodmark_archiver.retention import undo_if_deleted
-from floodmark_archiver.vectors import Vectors
+from floodmark_archiver.search import meaning
+from floodmark_archiver.search.keywords import ARCHIVER, KeywordIndex, segment_rows, texts_of
+from floodmark_archiver.search.meaning import EMBEDDER, Meaning
+from floodmark_archiver.search.vectors import Vectors
 
 _PAGE_TASKS = 1000
 _LEASE_POLL_SECONDS = 0.05

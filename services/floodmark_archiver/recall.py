@@ -13,13 +13,13 @@ from floodmark.history import TaskKey, TaskState, ref_of
 from floodmark.tasks.paging import read_page
 from floodmark.tasks.records import Records, memory_index
 from floodmark.wire import Error, Hit, RecallQuery, RecallReply, RecallRequest
-from floodmark_archiver.corpus import Shelf
-from floodmark_archiver.keywords import KeywordIndex
-from floodmark_archiver.meaning import Meaning
-from floodmark_archiver.passages import searchable
-from floodmark_archiver.ranking import Found, rank
 from floodmark_archiver.reading import read_bodies
-from floodmark_archiver.terms import query_terms
+from floodmark_archiver.search.corpus import Shelf
+from floodmark_archiver.search.keywords import KeywordIndex
+from floodmark_archiver.search.meaning import Meaning
+from floodmark_archiver.search.passages import searchable
+from floodmark_archiver.search.ranking import Found, rank
+from floodmark_archiver.search.terms import query_terms
 
 _QUERY_CHARACTERS = 4000
 _TASKS_AT_ONCE = 16

@@ -12,7 +12,7 @@ from floodmark.errors import Rejected, Unavailable
 from floodmark.history import TaskKey
 from floodmark.store import Rank
 from floodmark.tasks.records import ACTIVITY, DELETED, Records
-from floodmark_archiver.vectors import Vectors
+from floodmark_archiver.search.vectors import Vectors
 
 log = logging.getLogger("floodmark.archiver")
 

@@ -20,15 +20,15 @@ from floodmark.store import Rank
 from floodmark.tasks.follower import LINGER_SECONDS, Batch, Follower
 from floodmark.tasks.records import Records, due_index, dump
 from floodmark.wire import Error, RecallReply, RecallRequest, decode_object, validated
-from floodmark_archiver import meaning
 from floodmark_archiver.cooling import cool
-from floodmark_archiver.keywords import ARCHIVER, KeywordIndex
-from floodmark_archiver.meaning import EMBEDDER, Meaning
-from floodmark_archiver.reading import read_log, texts_of
+from floodmark_archiver.reading import read_log
 from floodmark_archiver.recall import Recaller
 from floodmark_archiver.retention import Retention, undo_if_deleted
+from floodmark_archiver.search import meaning
+from floodmark_archiver.search.keywords import ARCHIVER, KeywordIndex, texts_of
+from floodmark_archiver.search.meaning import EMBEDDER, Meaning
+from floodmark_archiver.search.vectors import Vectors
 from floodmark_archiver.snapshots import Snapshots
-from floodmark_archiver.vectors import Vectors
 
 log = logging.getLogger("floodmark.archiver")
 

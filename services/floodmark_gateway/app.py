@@ -13,9 +13,9 @@ from floodmark.errors import FloodmarkError, Rejected
 from floodmark.settings import Settings
 from floodmark.tasks.ports import Recall, SendStep
 from floodmark.tasks.records import Records
-from floodmark_gateway import api
+from floodmark_gateway.api import routes as api
+from floodmark_gateway.api.openapi import document
 from floodmark_gateway.gate import Gate
-from floodmark_gateway.openapi import document
 from floodmark_gateway.pages import routes as pages
 from floodmark_gateway.proxy import routes as proxy
 from floodmark_gateway.proxy.conversation import Memory

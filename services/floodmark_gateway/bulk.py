@@ -1,16 +1,42 @@
 """Resuming many tasks at once."""
 
 import asyncio
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from floodmark.errors import FloodmarkError, Rejected
 from floodmark.history import TaskKey
 from floodmark.tasks.records import paused_index
-from floodmark.wire import Error
+from floodmark.wire import Error, Resume
+from floodmark.wire.context import Reply
+from floodmark.wire.step import Label, Name, Request
 from floodmark_gateway.gate import Caller
 from floodmark_gateway.replies import as_rejection
-from floodmark_gateway.shapes import BulkResult, BulkResume, Resumed
 
 _AT_ONCE = 8
+_MAX_TASKS = 10_000
+
+
+class BulkResume(Request):
+    task_ids: Annotated[list[Name], Field(max_length=_MAX_TASKS)] | None = None
+    all: bool = False
+    """Every paused task."""
+    task_type: Label | None = None
+    """Only tasks of this type. By itself: every paused task of this type."""
+    resume: Resume = Resume()
+
+
+class Resumed(Reply):
+    task_id: str
+    status: Literal["ok", "paused", "skipped", "rejected"]
+    """`paused`: it still cannot go on. `skipped`: it was not paused, or is of another type."""
+    error: Error | None = None
+
+
+class BulkResult(Reply):
+    resumed: int
+    results: list[Resumed]
 
 
 async def resume_many(caller: Caller, order: BulkResume) -> BulkResult:

@@ -12,7 +12,7 @@ from floodmark.errors import Rejected
 from floodmark.tasks.records import space_of
 from floodmark.wire import RecallQuery, RecallRequest
 from floodmark_archiver import reindex
-from floodmark_archiver.keywords import segment_rows
+from floodmark_archiver.search.keywords import segment_rows
 from tests.support.memory import SERVICES, Run, assistant, exchange, user
 from tests.support.running import hosted
 from tests.support.waiting import until

@@ -11,7 +11,7 @@ from floodmark.errors import Rejected
 from floodmark.store import Rank
 from floodmark.tasks.records import DELETED, body_row, space_of
 from floodmark_archiver import retention
-from floodmark_archiver.keywords import KeywordIndex
+from floodmark_archiver.search.keywords import KeywordIndex
 from tests.support.memory import SERVICES, Run, exchange
 from tests.support.running import Floodmark, hosted
 from tests.support.servers import missing

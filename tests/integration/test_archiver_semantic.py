@@ -11,10 +11,11 @@ import pytest
 from floodmark.errors import ConfigurationError, Unavailable
 from floodmark.settings import load_settings
 from floodmark.wire import RecallQuery, RecallRequest
-from floodmark_archiver import encoder, meaning, recall, reindex
-from floodmark_archiver.model import Model
+from floodmark_archiver import recall, reindex
 from floodmark_archiver.retention import DELETED_VECTORS
-from floodmark_archiver.vectors import Vectors
+from floodmark_archiver.search import encoder, meaning
+from floodmark_archiver.search.model import Model
+from floodmark_archiver.search.vectors import Vectors
 from tests.support.memory import SERVICES, ChromaServer, Run, assistant, user
 from tests.support.running import hosted
 from tests.support.servers import missing

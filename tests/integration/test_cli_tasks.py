@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from floodmark_host import desk
+from floodmark_host import task_access
 from tests.support.commands import floodmark
 from tests.support.running import hosted, hosted_gateway
 
@@ -38,7 +38,7 @@ async def statuses(tasks, *filters):
 
 
 async def test_tasks_are_listed_and_shown_as_text(tasks, monkeypatch):
-    monkeypatch.setattr(desk, "_PAGE", 2)
+    monkeypatch.setattr(task_access, "_PAGE", 2)
     assert list((await statuses(tasks)).values()) == ["paused"] * 3 + ["active"]
     assert await statuses(tasks, "--task-type", "coding") == {"big": "paused"}
     assert await statuses(tasks, "--status", "active") == {"fine": "active"}

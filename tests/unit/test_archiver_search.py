@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from floodmark.errors import ConfigurationError
 from floodmark.recall_tool import READ_BACK_HEADER, RECALL_TOOL
-from floodmark_archiver.corpus import Likeness, Shelf
-from floodmark_archiver.passages import PASSAGE_BYTES, searchable, spans_of
-from floodmark_archiver.ranking import rank
-from floodmark_archiver.segments import LARGEST_MERGED_BYTES, Segment, Text, merge_count, merged, segments_of
-from floodmark_archiver.terms import query_terms
+from floodmark_archiver.search.corpus import Likeness, Shelf
+from floodmark_archiver.search.passages import PASSAGE_BYTES, searchable, spans_of
+from floodmark_archiver.search.ranking import rank
+from floodmark_archiver.search.segments import LARGEST_MERGED_BYTES, Segment, Text, merge_count, merged, segments_of
+from floodmark_archiver.search.terms import query_terms
 from tests.support.histories import histories
 
 ROUTINE = [

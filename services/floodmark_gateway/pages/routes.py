@@ -9,14 +9,13 @@ from floodmark.errors import Rejected
 from floodmark.jsontext import Json
 from floodmark.tasks.records import paused_index
 from floodmark.wire import TaskStatus
-from floodmark_gateway.bulk import resume_many
+from floodmark_gateway.bulk import BulkResume, resume_many
 from floodmark_gateway.pages import comparison, curve
 from floodmark_gateway.pages.forms import resume_of
 from floodmark_gateway.pages.rendering import HEADERS, asset
 from floodmark_gateway.pages.visit import Visit, serve, to_same_page
 from floodmark_gateway.replies import status_of
 from floodmark_gateway.report import report_of
-from floodmark_gateway.shapes import BulkResume
 
 router = APIRouter(include_in_schema=False)
 

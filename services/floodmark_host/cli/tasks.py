@@ -14,7 +14,7 @@ from floodmark.errors import ConfigurationError, Rejected
 from floodmark_host.cli.options import AsJson, Config, DataDir, Window
 
 if TYPE_CHECKING:
-    from floodmark_host.desk import Desk
+    from floodmark_host.task_access import TaskAccess
 
 Result = TypeVar("Result")
 
@@ -40,12 +40,12 @@ class _Place:
         given = {"--url": url, "--tenant": self.tenant, "--data-dir": self.data_dir, "--config": self.config}
         return [word for name, value in given.items() if value for word in (name, str(value))]
 
-    def ask(self, request: Callable[[Desk], Awaitable[Result]], *, resuming: bool = False) -> Result:
+    def ask(self, request: Callable[[TaskAccess], Awaitable[Result]], *, resuming: bool = False) -> Result:
         import asyncio
 
         from floodmark.settings import load_settings
         from floodmark.wire import DEFAULT_TENANT
-        from floodmark_host.desk import local_desk, remote_desk
+        from floodmark_host.task_access import local_access, remote_access
 
         if self.url and (self.tenant or self.data_dir):
             raise typer.BadParameter("--tenant and --data-dir are for the store; on a gateway the key names the tenant")
@@ -54,16 +54,16 @@ class _Place:
         if self.url and "://" not in self.url:
             raise typer.BadParameter("write --url as a whole address, such as http://127.0.0.1:8700")
         if self.url:
-            opened = remote_desk(self.url, self.key)
+            opened = remote_access(self.url, self.key)
         else:
             settings = load_settings(data_dir=self.data_dir, config=self.config)
             if self.data_dir and not settings.data_dir.is_dir():
                 raise ConfigurationError(f"There is no folder {settings.data_dir}. Check --data-dir.")
-            opened = local_desk(settings, self.tenant or DEFAULT_TENANT, resuming=resuming)
+            opened = local_access(settings, self.tenant or DEFAULT_TENANT, resuming=resuming)
 
         async def answer() -> Result:
-            async with opened as desk:
-                return await request(desk)
+            async with opened as access:
+                return await request(access)
 
         return asyncio.run(answer())
 
@@ -84,7 +84,7 @@ def list_tasks(
     from floodmark_host.task_display import overview
     from floodmark_host.terminal import open_console, print_json
 
-    tasks = _Place(url, key, tenant, data_dir, config).ask(lambda desk: desk.find(status, task_type, limit + 1))
+    tasks = _Place(url, key, tenant, data_dir, config).ask(lambda access: access.find(status, task_type, limit + 1))
     if as_json:
         print_json([task.model_dump(mode="json") for task in tasks[:limit]])
     elif tasks:
@@ -111,7 +111,7 @@ def show(
     from floodmark_host.terminal import open_console, print_json
 
     place = _Place(url, key, tenant, data_dir, config)
-    task = place.ask(lambda desk: desk.info(task_id))
+    task = place.ask(lambda access: access.info(task_id))
     if as_json:
         print_json(task.model_dump(mode="json"))
     else:
@@ -139,15 +139,15 @@ def resume(
     given = {"window": window, "model": model, "instruction": instruction, "clamp": clamp}
     fields = {name: value for name, value in given.items() if value}
 
-    async def resume_all(desk: Desk) -> bool:
+    async def resume_all(access: TaskAccess) -> bool:
         async def resume_one(task_id: str) -> str | None:
-            status = (await desk.info(task_id)).status
+            status = (await access.info(task_id)).status
             if status == "done" or (status != "paused" and not fields):
                 return f"is {status}, not paused"
-            pause = await desk.resume(task_id, fields)
+            pause = await access.resume(task_id, fields)
             return f"still paused. {pause.message}" if pause else None
 
-        wanted = task_ids or [task.task_id for task in await desk.find("paused", task_type, None)]
+        wanted = task_ids or [task.task_id for task in await access.find("paused", task_type, None)]
         return await _each(wanted, resume_one, "Resumed")
 
     raise typer.Exit(not _Place(url, key, tenant, data_dir, config).ask(resume_all, resuming=True))
@@ -167,7 +167,7 @@ def delete(
     if not yes:
         typer.confirm(f"Delete {', '.join(map(repr, task_ids))} for good?", abort=True)
     place = _Place(url, key, tenant, data_dir, config)
-    raise typer.Exit(not place.ask(lambda desk: _each(task_ids, desk.delete, "Deleted")))
+    raise typer.Exit(not place.ask(lambda access: _each(task_ids, access.delete, "Deleted")))
 
 
 async def _each(task_ids: list[str], act: Callable[[str], Awaitable[str | None]], deed: str) -> bool:

@@ -9,7 +9,8 @@ from pydantic.json_schema import models_json_schema
 
 from floodmark.jsontext import Json
 from floodmark.wire import RecallQuery, Resume, Step
-from floodmark_gateway.shapes import BulkResume, Rejection
+from floodmark_gateway.api.shapes import Rejection
+from floodmark_gateway.bulk import BulkResume
 
 _REF = "#/components/schemas/{model}"
 _BODIES = (Step, Resume, RecallQuery, BulkResume)

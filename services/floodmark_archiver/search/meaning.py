@@ -13,12 +13,13 @@ from floodmark.errors import ConfigurationError, FloodmarkError
 from floodmark.history import TaskKey
 from floodmark.settings import Settings
 from floodmark.tasks.records import Records
-from floodmark_archiver.corpus import Likeness, Shelf
-from floodmark_archiver.encoder import Encoder
-from floodmark_archiver.passages import spans_of
-from floodmark_archiver.reading import Logged, read_log, texts_of
-from floodmark_archiver.segments import Array
-from floodmark_archiver.vectors import Piece, Vectors
+from floodmark_archiver.reading import Logged, read_log
+from floodmark_archiver.search.corpus import Likeness, Shelf
+from floodmark_archiver.search.encoder import Encoder
+from floodmark_archiver.search.keywords import texts_of
+from floodmark_archiver.search.passages import spans_of
+from floodmark_archiver.search.segments import Array
+from floodmark_archiver.search.vectors import Piece, Vectors
 
 log = logging.getLogger("floodmark.archiver")
 

@@ -5,19 +5,27 @@ So every replica reads the same index, no message is indexed twice, and deleting
 
 import asyncio
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from cachetools import LRUCache
 
+from floodmark import jsontext
 from floodmark.errors import Unavailable
 from floodmark.history import TaskKey
 from floodmark.jsontext import Json
 from floodmark.tasks.records import Records, space_of
-from floodmark_archiver.segments import Segment, Text, merge_count, merged, segments_of
+from floodmark_archiver.reading import Logged
+from floodmark_archiver.search.passages import searchable
+from floodmark_archiver.search.segments import Segment, Text, merge_count, merged, segments_of
 
 ARCHIVER = "archiver"
 _CACHE_ENTRY_BYTES = 1500
 _READ_ATTEMPTS = 5
+
+
+def texts_of(messages: Iterable[Logged]) -> Iterator[Text]:
+    for entry, body in messages:
+        yield Text(entry.seq, entry.at, searchable(jsontext.decode(body)))
 
 
 def segment_rows(memo: Json) -> list[str]:

@@ -1,15 +1,10 @@
 """The bodies that only HTTP has. The others are in `floodmark.wire`."""
 
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from floodmark.jsontext import Json
-from floodmark.wire import Error, Hit, Outcome, Page, Resume, TaskInfo
+from floodmark.wire import Error, Hit, Outcome, Page, TaskInfo
 from floodmark.wire.context import Reply
-from floodmark.wire.step import Label, Name, Request
-
-MAX_BULK_TASKS = 10_000
 
 
 class Rejection(Reply):
@@ -47,24 +42,3 @@ class StepList(Reply):
 
 class Deleted(Reply):
     deleted: int
-
-
-class BulkResume(Request):
-    task_ids: Annotated[list[Name], Field(max_length=MAX_BULK_TASKS)] | None = None
-    all: bool = False
-    """Every paused task."""
-    task_type: Label | None = None
-    """Only tasks of this type. By itself: every paused task of this type."""
-    resume: Resume = Resume()
-
-
-class Resumed(Reply):
-    task_id: str
-    status: Literal["ok", "paused", "skipped", "rejected"]
-    """`paused`: it still cannot go on. `skipped`: it was not paused, or is of another type."""
-    error: Error | None = None
-
-
-class BulkResult(Reply):
-    resumed: int
-    results: list[Resumed]

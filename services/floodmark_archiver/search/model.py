@@ -11,7 +11,7 @@ import numpy as np
 
 from floodmark.errors import ConfigurationError, Unavailable
 from floodmark.jsontext import Json
-from floodmark_archiver.segments import Array
+from floodmark_archiver.search.segments import Array
 
 _PROGRAM = Path(__file__).with_name("model_program.py")
 

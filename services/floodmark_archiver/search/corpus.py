@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floodmark_archiver.segments import PASSAGE, Array, Segment
-from floodmark_archiver.terms import Term
+from floodmark_archiver.search.segments import PASSAGE, Array, Segment
+from floodmark_archiver.search.terms import Term
 
 _SATURATION, _LENGTH_PENALTY = 1.2, 0.75
 

@@ -12,10 +12,10 @@ from floodmark.errors import Rejected
 from floodmark.history import parse_ref, ref_of
 from floodmark.jsontext import Json
 from floodmark.wire import Context, RecallQuery, Resume, Step, TaskInfo, TaskStatus, validated
-from floodmark_gateway import shapes
-from floodmark_gateway.bulk import resume_many
+from floodmark_gateway.api import shapes
+from floodmark_gateway.api.openapi import ERRORS, body_of
+from floodmark_gateway.bulk import BulkResult, BulkResume, resume_many
 from floodmark_gateway.gate import Admitted, Caller, gate_of
-from floodmark_gateway.openapi import ERRORS, body_of
 from floodmark_gateway.replies import context_reply, json_reply, large_json_reply
 from floodmark_gateway.report import Report, report_of
 
@@ -163,10 +163,10 @@ async def resume_task(caller: Admitted, task_id: str) -> Response:
     return context_reply(await caller.tasks.resume(task_id, resume))
 
 
-@router.post("/resume", response_model=shapes.BulkResult, openapi_extra=body_of(shapes.BulkResume), tags=["tasks"])
+@router.post("/resume", response_model=BulkResult, openapi_extra=body_of(BulkResume), tags=["tasks"])
 async def resume_tasks(caller: Admitted) -> Response:
     """Resumes the tasks named, every paused task of a type, or all of them."""
-    order = validated(shapes.BulkResume, jsontext.well_formed(await caller.ticket.fields(caller.request)))
+    order = validated(BulkResume, jsontext.well_formed(await caller.ticket.fields(caller.request)))
     return _reply(await resume_many(caller, order))
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from floodmark.errors import Unavailable
 from floodmark.history import TaskKey
 from floodmark.settings import Settings
-from floodmark_archiver.corpus import Likeness
-from floodmark_archiver.segments import Array
-from floodmark_archiver.threads import in_daemon_thread
+from floodmark_archiver.search.corpus import Likeness
+from floodmark_archiver.search.segments import Array
+from floodmark_archiver.search.threads import in_daemon_thread
 
 Piece = tuple[int, int]
 """A passage, by its message's `seq` and its number within the message."""

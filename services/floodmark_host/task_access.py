@@ -19,7 +19,7 @@ class Listing(Protocol):
 
 
 @dataclass(frozen=True)
-class Desk:
+class TaskAccess:
     listed: Listing
     info: Callable[[str], Awaitable[TaskInfo]]
     delete: Callable[[str], Awaitable[None]]
@@ -39,7 +39,7 @@ class Desk:
 
 
 @asynccontextmanager
-async def local_desk(settings: Settings, tenant: str, *, resuming: bool) -> AsyncIterator[Desk]:
+async def local_access(settings: Settings, tenant: str, *, resuming: bool) -> AsyncIterator[TaskAccess]:
     validated(Step, {"task_id": "any", "tenant": tenant})
     # With no bus, a meter here writes the same store as `floodmark up`, which notices.
     async with open_host(settings, ["meter"] if resuming and settings.bus is None else []) as host:
@@ -51,11 +51,11 @@ async def local_desk(settings: Settings, tenant: str, *, resuming: bool) -> Asyn
                 raise Rejected(context.error.code, context.error.message)
             return context.pause
 
-        yield Desk(tasks.listed, tasks.info, tasks.delete, resume)
+        yield TaskAccess(tasks.listed, tasks.info, tasks.delete, resume)
 
 
 @asynccontextmanager
-async def remote_desk(url: str, key: str | None) -> AsyncIterator[Desk]:
+async def remote_access(url: str, key: str | None) -> AsyncIterator[TaskAccess]:
     from floodmark import AsyncClient
 
     async with AsyncClient(url, api_key=key, retries=2) as client:
@@ -67,4 +67,6 @@ async def remote_desk(url: str, key: str | None) -> AsyncIterator[Desk]:
                 return paused.pause
             return None
 
-        yield Desk(client.tasks, lambda name: client.task(name).info(), lambda name: client.task(name).delete(), resume)
+        yield TaskAccess(
+            client.tasks, lambda name: client.task(name).info(), lambda name: client.task(name).delete(), resume
+        )

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from floodmark_archiver.corpus import Matches
-from floodmark_archiver.segments import Array
-from floodmark_archiver.terms import Term, query_terms
+from floodmark_archiver.search.corpus import Matches
+from floodmark_archiver.search.segments import Array
+from floodmark_archiver.search.terms import Term, query_terms
 
 # What people say to an agent whatever the subject.
 _SMALL_TALK = query_terms(

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floodmark_archiver.corpus import Corpus, Shelf
-from floodmark_archiver.relevance import evidently_relevant
-from floodmark_archiver.segments import Array
-from floodmark_archiver.terms import Term
+from floodmark_archiver.search.corpus import Corpus, Shelf
+from floodmark_archiver.search.relevance import evidently_relevant
+from floodmark_archiver.search.segments import Array
+from floodmark_archiver.search.terms import Term
 
 # A message scores by its words as a whole, by those of its best passage, and by meaning.
 _PASSAGE_SHARE, _MEANING_SHARE = 0.4, 0.4

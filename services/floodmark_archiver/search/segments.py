@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from floodmark.errors import ConfigurationError
-from floodmark_archiver.passages import spans_of
-from floodmark_archiver.terms import terms_of
+from floodmark_archiver.search.passages import spans_of
+from floodmark_archiver.search.terms import terms_of
 
 Array = NDArray[Any]
 

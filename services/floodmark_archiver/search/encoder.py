@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 
 from floodmark.errors import FloodmarkError
-from floodmark_archiver.model import Model
-from floodmark_archiver.segments import Array
-from floodmark_archiver.threads import in_daemon_thread
+from floodmark_archiver.search.model import Model
+from floodmark_archiver.search.segments import Array
+from floodmark_archiver.search.threads import in_daemon_thread
 
 log = logging.getLogger("floodmark.archiver")
 

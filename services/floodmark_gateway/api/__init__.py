@@ -1,0 +1,1 @@
+"""The routes for steps and tasks, and the OpenAPI document."""
