@@ -74,7 +74,7 @@ class Archiver:
                 for sweep in self._sweeps:
                     while await sweep():
                         pass
-        self._vectors.close()
+        await asyncio.to_thread(self._vectors.close)
 
     def alive(self) -> bool:
         return all(each.alive() for each in self._followers.values()) and not any(loop.done() for loop in self._loops)

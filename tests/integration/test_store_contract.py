@@ -283,6 +283,6 @@ async def test_a_new_sqlite_file_can_be_opened_while_another_process_is_making_i
     with closing(sqlite3.connect(tmp_path / "store.sqlite", isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         asyncio.get_running_loop().call_later(0.3, other.rollback)
-        store = await asyncio.to_thread(open_store, Settings(data_dir=tmp_path))
-    assert await store.write("s", {"a": b"1"})
+        store = open_store(Settings(data_dir=tmp_path))
+        assert await store.write("s", {"a": b"1"})
     await store.close()

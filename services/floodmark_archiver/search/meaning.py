@@ -79,7 +79,7 @@ class Meaning:
         for comparing in self._comparing:
             comparing.cancel()
         await asyncio.gather(*self._comparing, return_exceptions=True)
-        self.encoder.close()
+        await asyncio.to_thread(self.encoder.close)
 
     async def _compare(self, query: str, shelves: Mapping[TaskKey, Shelf]) -> dict[TaskKey, Likeness]:
         try:

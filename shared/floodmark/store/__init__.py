@@ -4,6 +4,7 @@ from pathlib import Path
 
 from floodmark.errors import ConfigurationError
 from floodmark.settings import Settings
+from floodmark.settings.bus import BusSettings, names_a_host
 from floodmark.store.port import Rank, Rows, Store
 
 __all__ = ["Rank", "Rows", "Store", "open_store"]
@@ -12,11 +13,27 @@ __all__ = ["Rank", "Rows", "Store", "open_store"]
 def open_store(settings: Settings) -> Store:
     address = settings.store_address
     if address.startswith(("redis://", "rediss://", "redis+cluster://", "rediss+cluster://")):
-        from floodmark.store.redis import open_redis_store
-
-        return open_redis_store(settings)
+        return _open_redis(address, settings)
     if "://" in address.removeprefix("sqlite://"):
         raise ConfigurationError("FLOODMARK_STORE must be a file path, sqlite://PATH, redis://… or redis+cluster://….")
     from floodmark.store.sqlite import SqliteStore
 
     return SqliteStore(Path(address.removeprefix("sqlite://")).expanduser())
+
+
+def _open_redis(address: str, settings: Settings) -> Store:
+    from floodmark.bus.redis_link import RedisLink
+    from floodmark.store.redis import RedisStore
+
+    if address == settings.bus:
+        return RedisStore(RedisLink(address, settings))
+    scheme, _, location = address.partition("://")
+    if not names_a_host(location):
+        raise ConfigurationError(
+            f"Write FLOODMARK_STORE as {scheme}://[user:password@]host:port, and percent-encode / ? # in a password."
+        )
+    if not scheme.endswith("+cluster"):
+        return RedisStore(RedisLink(address, BusSettings(), "FLOODMARK_STORE"))
+    from floodmark.store.redis_cluster import ClusterLink, ClusterStore
+
+    return ClusterStore(ClusterLink(f"{scheme.removesuffix('+cluster')}://{location}"))

@@ -4,11 +4,8 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Any, Protocol
 
-from floodmark.bus.redis_link import Command, Dropped, RedisLink
-from floodmark.errors import ConfigurationError
-from floodmark.settings import Settings
-from floodmark.settings.bus import BusSettings, names_a_host
-from floodmark.store.port import Rank, Rows, Store
+from floodmark.bus.redis_link import Command, Dropped
+from floodmark.store.port import Rank, Rows
 
 _PREFIX = "floodmark:1"
 _KEYS_PER_CALL = 1000
@@ -57,22 +54,6 @@ class Link(Protocol):
     async def call_once(self, *commands: Command) -> Any: ...
 
     async def close(self) -> None: ...
-
-
-def open_redis_store(settings: Settings) -> Store:
-    address = settings.store_address
-    if address == settings.bus:
-        return RedisStore(RedisLink(address, settings))
-    scheme, _, location = address.partition("://")
-    if not names_a_host(location):
-        raise ConfigurationError(
-            f"Write FLOODMARK_STORE as {scheme}://[user:password@]host:port, and percent-encode / ? # in a password."
-        )
-    if not scheme.endswith("+cluster"):
-        return RedisStore(RedisLink(address, BusSettings(), "FLOODMARK_STORE"))
-    from floodmark.store.redis_cluster import ClusterLink, ClusterStore
-
-    return ClusterStore(ClusterLink(f"{scheme.removesuffix('+cluster')}://{location}"))
 
 
 def space_key(space: str) -> str:

@@ -1,19 +1,35 @@
-"""The embedded store. Calls take well under a millisecond, so they run on the event loop."""
+"""The embedded store. It never waits for a lock or for the disk's sync on the event loop.
 
+A small transaction is quicker than the hand-over to a thread, so it runs in place. Large ones and checkpoints, which
+sync, go to a thread. A call that meets a lock fails at once in SQLite, and is tried again after a sleep.
+"""
+
+import asyncio
 import sqlite3
+import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from math import inf
 from pathlib import Path
+from typing import Any, TypeVar
 
 from floodmark.errors import ConfigurationError, Unavailable
 from floodmark.store.port import Rank, Rows
 
+Result = TypeVar("Result")
+
 LAYOUT_VERSION = 1
 _KEYS_PER_QUERY = 500
 _BUSY_SECONDS = 30
+_LARGE_WRITE_BYTES = 512 << 10
+_CHECKPOINT_BYTES = 4 << 20
+# About what a write adds to the log beside its values, in pages of the tables and their indexes.
+_PAGES_BYTES = 24 << 10
 _SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+PRAGMA wal_autocheckpoint = 0;
 PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS rows (space TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (space, key));
@@ -23,46 +39,128 @@ PRAGMA user_version = {LAYOUT_VERSION};
 """
 
 
-@contextmanager
-def _failing_as_unavailable() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise Unavailable(f"The SQLite store failed: {error}.") from error
-
-
-def _use_write_ahead_log(db: sqlite3.Connection) -> None:
-    """This is the one statement for which SQLite does not itself wait out another process's lock."""
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            db.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-        time.sleep(0.01)
+class _Locked(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("The SQLite store failed: database is locked.")
 
 
 class SqliteStore:
     def __init__(self, path: Path) -> None:
+        self._path, self._in_use, self._prepared = path, threading.Lock(), False
+        # The first write to an empty log syncs too, so it counts as due for a checkpoint.
+        self._logged_bytes = _CHECKPOINT_BYTES
         try:
             path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=_BUSY_SECONDS)
-            if self._db.execute("PRAGMA user_version").fetchone()[0] > LAYOUT_VERSION:
-                raise ConfigurationError(f"The store at {path} was written by a newer Floodmark. Upgrade this one.")
-            _use_write_ahead_log(self._db)
-            self._db.executescript(_SCHEMA)
-        except (OSError, sqlite3.Error) as error:
-            raise ConfigurationError(f"Cannot open the store at {path}: {error}. Check FLOODMARK_DATA_DIR.") from error
+            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=0)
+            with suppress(_Locked):  # The first call then finishes the opening.
+                self._attempt(lambda: None)
+        except (OSError, sqlite3.Error, Unavailable) as error:
+            cause = error.__cause__ or error
+            raise ConfigurationError(f"Cannot open the store at {path}: {cause}. Check FLOODMARK_DATA_DIR.") from error
 
-    @contextmanager
-    def _transaction(self, lock: str = "DEFERRED") -> Iterator[None]:
-        with _failing_as_unavailable(), self._db:
-            self._db.execute(f"BEGIN {lock}")
-            yield
+    async def read(self, space: str, keys: Sequence[str]) -> list[bytes | None]:
+        return await self._run(partial(self._read, space, keys), in_thread=len(keys) > _KEYS_PER_QUERY)
+
+    async def write(self, space: str, rows: Rows, *, expect: Rows | None = None, ranks: Sequence[Rank] = ()) -> bool:
+        size_bytes = _PAGES_BYTES + sum(len(value) for value in rows.values() if value)
+        slow = size_bytes > _LARGE_WRITE_BYTES or self._logged_bytes >= _CHECKPOINT_BYTES
+
+        def write() -> bool:
+            if slow:
+                self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                self._logged_bytes = 0
+            self._db.execute("BEGIN IMMEDIATE")
+            if expect and self._select(space, list(expect)) != list(expect.values()):
+                return False
+            self._put(space, rows)
+            self._rank(ranks)
+            self._logged_bytes += size_bytes
+            return True
+
+        return await self._run(write, in_thread=slow)
+
+    async def replace(self, space: str, rows: Mapping[str, bytes]) -> None:
+        def replace() -> None:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.execute("DELETE FROM rows WHERE space = ?", (space,))
+            self._put(space, rows)
+
+        await self._run(replace, in_thread=True)
+        # The log would otherwise keep a copy of what was removed.
+        with suppress(_Locked):
+            await self._run(self._empty_log, in_thread=True)
+
+    async def rank(self, ranks: Sequence[Rank]) -> None:
+        await self.write("", {}, ranks=ranks)
+
+    async def ranked(
+        self, index: str, *, low: float = -inf, high: float = inf, skip: int = 0, limit: int, reverse: bool = False
+    ) -> list[tuple[str, float]]:
+        order = "DESC" if reverse else "ASC"
+        query = (
+            "SELECT member, score FROM ranks WHERE name = ? AND score BETWEEN ? AND ? "
+            f"ORDER BY score {order}, member {order} LIMIT ? OFFSET ?"
+        )
+        return await self._query(query, index, low, high, limit, skip)
+
+    async def count(self, index: str) -> int:
+        return int((await self._query("SELECT count(*) FROM ranks WHERE name = ?", index))[0][0])
+
+    async def ping(self) -> None:
+        await self.read("", [""])
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._close)
+
+    async def _query(self, query: str, *values: object) -> list[Any]:
+        return await self._run(lambda: self._db.execute(query, values).fetchall())
+
+    async def _run(self, work: Callable[[], Result], *, in_thread: bool = False) -> Result:
+        began = time.monotonic()
+        while True:
+            try:
+                return await asyncio.to_thread(self._attempt, work, True) if in_thread else self._attempt(work)
+            except _Locked:
+                if (waited := time.monotonic() - began) > _BUSY_SECONDS:
+                    raise
+            await asyncio.sleep(min(0.001 + waited / 10, 0.05))
+
+    def _attempt(self, work: Callable[[], Result], may_block: bool = False) -> Result:
+        """Commits the transaction that `work` begins, or rolls it back."""
+        if not self._in_use.acquire(blocking=may_block):
+            raise _Locked
+        try:
+            with self._db:
+                if not self._prepared:
+                    self._prepare()
+                return work()
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                raise _Locked from None
+            raise Unavailable(f"The SQLite store failed: {error}.") from error
+        finally:
+            self._in_use.release()
+
+    def _prepare(self) -> None:
+        if self._db.execute("PRAGMA user_version").fetchone()[0] > LAYOUT_VERSION:
+            raise ConfigurationError(f"The store at {self._path} was written by a newer Floodmark. Upgrade this one.")
+        self._db.executescript(_SCHEMA)
+        self._prepared = True
+
+    def _empty_log(self) -> None:
+        if self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise _Locked
+        self._logged_bytes = _CHECKPOINT_BYTES
+
+    def _close(self) -> None:
+        with self._in_use:
+            self._db.close()
 
     def _read(self, space: str, keys: Sequence[str]) -> list[bytes | None]:
+        self._db.execute("BEGIN")
+        return self._select(space, keys)
+
+    def _select(self, space: str, keys: Sequence[str]) -> list[bytes | None]:
         found: dict[str, bytes] = {}
         for start in range(0, len(keys), _KEYS_PER_QUERY):
             some = keys[start : start + _KEYS_PER_QUERY]
@@ -70,7 +168,7 @@ class SqliteStore:
             found.update(self._db.execute(query, (space, *some)))
         return [found.get(key) for key in keys]
 
-    def _write(self, space: str, rows: Rows) -> None:
+    def _put(self, space: str, rows: Rows) -> None:
         self._db.executemany(
             "INSERT INTO rows VALUES (?, ?, ?) ON CONFLICT (space, key) DO UPDATE SET value = excluded.value",
             [(space, key, value) for key, value in rows.items() if value is not None],
@@ -84,48 +182,3 @@ class SqliteStore:
                 self._db.execute("DELETE FROM ranks WHERE name = ? AND member = ?", rank[:2])
             else:
                 self._db.execute("INSERT OR REPLACE INTO ranks VALUES (?, ?, ?)", rank)
-
-    async def read(self, space: str, keys: Sequence[str]) -> list[bytes | None]:
-        with self._transaction():
-            return self._read(space, keys)
-
-    async def write(self, space: str, rows: Rows, *, expect: Rows | None = None, ranks: Sequence[Rank] = ()) -> bool:
-        with self._transaction("IMMEDIATE"):
-            if expect and self._read(space, list(expect)) != list(expect.values()):
-                return False
-            self._write(space, rows)
-            self._rank(ranks)
-            return True
-
-    async def replace(self, space: str, rows: Mapping[str, bytes]) -> None:
-        with self._transaction("IMMEDIATE"):
-            self._db.execute("DELETE FROM rows WHERE space = ?", (space,))
-            self._write(space, rows)
-        # The write-ahead log would otherwise keep a copy of what was removed.
-        with _failing_as_unavailable():
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-    async def rank(self, ranks: Sequence[Rank]) -> None:
-        with self._transaction("IMMEDIATE"):
-            self._rank(ranks)
-
-    async def ranked(
-        self, index: str, *, low: float = -inf, high: float = inf, skip: int = 0, limit: int, reverse: bool = False
-    ) -> list[tuple[str, float]]:
-        order = "DESC" if reverse else "ASC"
-        query = (
-            "SELECT member, score FROM ranks WHERE name = ? AND score BETWEEN ? AND ? "
-            f"ORDER BY score {order}, member {order} LIMIT ? OFFSET ?"
-        )
-        with self._transaction():
-            return self._db.execute(query, (index, low, high, limit, skip)).fetchall()
-
-    async def count(self, index: str) -> int:
-        with self._transaction():
-            return int(self._db.execute("SELECT count(*) FROM ranks WHERE name = ?", (index,)).fetchone()[0])
-
-    async def ping(self) -> None:
-        await self.read("", [""])
-
-    async def close(self) -> None:
-        self._db.close()
