@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from floodmark.client.async_task import AsyncTask
 from floodmark.client.fields import Terms
 from floodmark.client.link import Link
-from floodmark.client.transport import opener_for
+from floodmark.client.transports import opener_for
 from floodmark.wire import Step, TaskInfo, TaskStatus, validated
 
 

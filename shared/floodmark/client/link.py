@@ -5,7 +5,7 @@ import random
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from floodmark.client.transport import Opener, Overloaded, Transport
+from floodmark.client.transports.port import Opener, Overloaded, Transport
 from floodmark.errors import ConfigurationError, FloodmarkError, TimedOut, Unavailable
 
 Result = TypeVar("Result")

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import httpx
 
 from floodmark import jsontext
-from floodmark.client.transport import Opener, Overloaded, Transport
+from floodmark.client.transports.port import Opener, Overloaded, Transport
 from floodmark.errors import ConfigurationError, Rejected, Unavailable
 from floodmark.jsontext import Json
 from floodmark.wire import Hit, Page, RecallQuery, TaskInfo, TaskStatus

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from floodmark.archive import open_archive
 from floodmark.bus import STEPS, open_bus
-from floodmark.client.embedded import StoreAccess
+from floodmark.client.transports.embedded import StoreAccess
 from floodmark.errors import ConfigurationError, Rejected, Unavailable
 from floodmark.jsontext import Json
 from floodmark.settings import Settings

@@ -1,0 +1,33 @@
+"""The ways to reach Floodmark: in this process, over a bus, or through the gateway."""
+
+from functools import partial
+
+from floodmark.client.transports.port import Opener
+from floodmark.errors import ConfigurationError
+from floodmark.jsontext import Json
+
+
+def opener_for(address: str | None, api_key: str | None, tenant: str | None, timeout: float, settings: Json) -> Opener:
+    """Checks the arguments now; nothing connects until the opener is called."""
+    scheme = None if address is None else address.strip().partition("://")[0].lower()
+    if address and scheme in ("http", "https"):
+        if tenant:
+            raise ConfigurationError("Over HTTP the API key names the tenant. Pass api_key, not tenant.")
+        if settings:
+            raise ConfigurationError(f"{min(settings)!r} is no option of an HTTP client. Settings go on the gateway.")
+        from floodmark.client.transports.http import HttpTransport
+
+        return HttpTransport.opener(address.strip(), api_key)
+    if scheme not in (None, "redis", "rediss", "kafka"):
+        raise ConfigurationError(
+            "Give an address that starts with http://, https://, redis://, rediss:// or kafka://, "
+            "or none to run Floodmark in this process."
+        )
+    if api_key:
+        raise ConfigurationError("An API key is for an http:// or https:// address. Here, pass tenant instead.")
+    from floodmark.client.transports import bus, embedded
+    from floodmark.settings import load_settings
+
+    if address is None:
+        return partial(embedded.connect, load_settings(**settings), tenant)
+    return partial(bus.connect, load_settings(**settings | {"bus": address}), tenant, timeout)

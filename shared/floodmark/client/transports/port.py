@@ -1,0 +1,40 @@
+"""What the client needs of a way to reach Floodmark."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from floodmark.errors import Unavailable
+from floodmark.jsontext import Json
+from floodmark.wire import Hit, Page, RecallQuery, TaskInfo, TaskStatus
+
+
+class Overloaded(Unavailable):
+    """The gateway said when to come back."""
+
+    retry_after_seconds: float = 0
+
+
+class Transport(Protocol):
+    async def step(self, body: bytes) -> Json:
+        """The reply, which may share its messages with the meter."""
+
+    async def context(self, task_id: str, wait_seconds: float) -> Json:
+        """The latest context, after waiting about this long for a paused task to be resumed."""
+
+    async def info(self, task_id: str) -> TaskInfo: ...
+
+    async def listed(self, *, status: TaskStatus | None, limit: int, skip: int) -> list[TaskInfo]: ...
+
+    async def history(self, task_id: str, start: int, end: int | None) -> list[Json]: ...
+
+    async def read(self, task_id: str, ref: str, page: int) -> Page: ...
+
+    async def recall(self, task_id: str, search: RecallQuery) -> list[Hit]: ...
+
+    async def delete(self, task_id: str) -> None: ...
+
+    async def delete_memory(self, memory_id: str) -> int: ...
+
+
+Opener = Callable[[], AbstractAsyncContextManager[Transport]]
