@@ -12,7 +12,7 @@ from collections.abc import Callable
 from floodmark.tokens import tokenizer_named
 from floodmark_compactor.extraction import extract
 from floodmark_compactor.turns import Turn
-from floodmark_meter.clamp import face
+from floodmark_meter.clamp import shorten_result
 
 _RANDOM = random.Random(0)
 
@@ -57,7 +57,7 @@ def _seconds(work: Callable[[], object]) -> float:
 def _measure(text: str) -> tuple[float, float]:
     count = tokenizer_named("o200k_base").count
     return (
-        _seconds(lambda: face(text, max_tokens=2000, count=count, ref="fm:1")),
+        _seconds(lambda: shorten_result(text, max_tokens=2000, count=count, ref="fm:1")),
         _seconds(lambda: extract([Turn("call", 0, "{}", "read", text)])),
     )
 

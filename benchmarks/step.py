@@ -24,7 +24,7 @@ from floodmark.history import TaskKey
 from floodmark.settings import load_settings
 from floodmark.tokens import tokenizer_named
 from floodmark_host.bootstrap import Host
-from floodmark_meter.live import Loader
+from floodmark_meter.loading import Loader
 
 TIMED_STEPS, PEER_STEPS, FILLING_BATCH = 600, 30, 40
 # An agent waits for its model between steps, which is when the other services do their work.
@@ -77,11 +77,11 @@ async def picked_up(folder, task_id):
     """What a meter that has never seen the task spends on it: milliseconds, and bytes for each token of context."""
     host = Host(load_settings(data_dir=folder))
     began = time.perf_counter()
-    await Loader(host.records, TaskKey("default", task_id), None).live()
+    await Loader(host.records, TaskKey("default", task_id), None).task()
     elapsed = time.perf_counter() - began
     gc.collect()
     tracemalloc.start()
-    live = await Loader(host.records, TaskKey("default", task_id), None).live()
+    live = await Loader(host.records, TaskKey("default", task_id), None).task()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     await host.close()

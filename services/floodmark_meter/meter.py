@@ -2,28 +2,29 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 from cachetools import LRUCache
 
 from floodmark import telemetry
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import StepRecord, TaskKey, rendering
-from floodmark.providers import marker_count
 from floodmark.settings import Settings
 from floodmark.tasks.ports import Recall
 from floodmark.tasks.records import Records, version_of
 from floodmark.tasks.showing import show_again
 from floodmark.wire import DEFAULT_TENANT, Context, Step
-from floodmark_meter.alignment import common_length
-from floodmark_meter.concluding import conclude
-from floodmark_meter.governing import Result
-from floodmark_meter.live import Live, Loader, messages_of
-from floodmark_meter.situation import Situation, situate
-from floodmark_meter.weighing import weigh
+from floodmark_meter.loading import Loader
+from floodmark_meter.step.conclude import conclude
+from floodmark_meter.step.decide import decide
+from floodmark_meter.step.learn import learn
+from floodmark_meter.step.place.alignment import common_length
+from floodmark_meter.step.place.placed import PlacedStep
+from floodmark_meter.step.place.placing import place
+from floodmark_meter.step.task import CachedTask, messages_of
 
 # A step this large is worked on in a thread, so that other tasks' steps go on.
 LARGE_STEP_BYTES = 256 << 10
@@ -37,16 +38,12 @@ class Answer:
     """To be published, the first time and on a repeat alike. None if the step changed nothing."""
 
 
-async def _inline(function: Callable[..., Result], /, *arguments: Any) -> Result:
-    return function(*arguments)
-
-
 class Meter:
     def __init__(self, settings: Settings, records: Records, recall: Recall) -> None:
         self._settings, self._records, self._recall = settings, records, recall
         least_bytes = settings.cache_bytes // settings.cached_tasks
-        self._cache: LRUCache[TaskKey, Live] = LRUCache(
-            settings.cache_bytes, lambda live: min(max(live.size_bytes, least_bytes), settings.cache_bytes)
+        self._cache: LRUCache[TaskKey, CachedTask] = LRUCache(
+            settings.cache_bytes, lambda task: min(max(task.size_bytes, least_bytes), settings.cache_bytes)
         )
         self._queues: dict[TaskKey, tuple[asyncio.Lock, int]] = {}
 
@@ -55,19 +52,19 @@ class Meter:
         key = TaskKey(step.tenant or DEFAULT_TENANT, step.task_id)
         step_id = f"step/{step.step_id}" if step.step_id else delivery_id and f"delivery/{delivery_id}"
         async with self._turn_of(key):
-            live = self._cache.get(key)
+            task = self._cache.get(key)
             # The usual step needs no read: its commit is refused if the cached state was stale.
-            if live and step.messages and step.offset == live.state.next_offset:
+            if task and step.messages and step.offset == task.state.next_offset:
                 try:
-                    if answer := await self._attempt(key, step, step_id, live, size_bytes, is_checked=False):
+                    if answer := await self._attempt(key, step, step_id, task, size_bytes, is_checked=False):
                         return answer
                 except (Rejected, Unavailable):
                     pass
             for _ in range(_ATTEMPTS):
-                live = await self._current(key)
-                if live and step_id and (record := await self._records.step_with_id(key, step_id)):
-                    return Answer(await self._again(key, record, live), record)
-                if answer := await self._attempt(key, step, step_id, live, size_bytes, is_checked=True):
+                task = await self._current(key)
+                if task and step_id and (record := await self._records.step_with_id(key, step_id)):
+                    return Answer(await self._again(key, record, task), record)
+                if answer := await self._attempt(key, step, step_id, task, size_bytes, is_checked=True):
                     return answer
         raise Unavailable("Other writers kept changing this task. Send the step again.")
 
@@ -82,69 +79,77 @@ class Meter:
             if (waiting := self._queues.pop(key)[1] - 1) > 0:
                 self._queues[key] = lock, waiting
 
-    async def _current(self, key: TaskKey) -> Live | None:
+    async def _current(self, key: TaskKey) -> CachedTask | None:
         held = self._cache.pop(key, None)
-        live = await Loader(self._records, key, held).live()
-        if live:
-            self._cache[key] = live
-        return live
+        task = await Loader(self._records, key, held).task()
+        if task:
+            self._cache[key] = task
+        return task
 
     async def _attempt(
-        self, key: TaskKey, step: Step, step_id: str | None, live: Live | None, size_bytes: int, *, is_checked: bool
+        self,
+        key: TaskKey,
+        step: Step,
+        step_id: str | None,
+        task: CachedTask | None,
+        size_bytes: int,
+        *,
+        is_checked: bool,
     ) -> Answer | None:
         """None if the task changed meanwhile."""
         started = time.perf_counter()
-        run = asyncio.to_thread if size_bytes > LARGE_STEP_BYTES else _inline
-        here = await situate(key, step, live, self._settings, self._records, run)
-        if live and not here.changes_anything:
-            if not is_checked or await self._records.version(key) != version_of(live.state):
+        loader, is_large = Loader(self._records, key, task), size_bytes > LARGE_STEP_BYTES
+        placed = await loader.run(place(key, step, task, self._settings, time.time()), self._recall, in_thread=is_large)
+        if task and not placed.changes_anything:
+            if not is_checked or await self._records.version(key) != version_of(task.state):
                 return None
-            context = await self._again(key, live.state.last, live)
+            context = await self._again(key, task.state.last, task)
             context.step_id, context.diagnosis = step.step_id, context.diagnosis if step.provider_error else None
             return Answer(context, None)
-        if live and (record := await self._late_original(here)):
-            return Answer(await self._again(key, record, live), record)
-        decision = await weigh(here, self._records, self._recall, run)
-        commit, after, draft = await run(conclude, here, decision, 1000 * (time.perf_counter() - started))
+        if task and (record := await self._late_original(placed)):
+            return Answer(await self._again(key, record, task), record)
+        decision = await loader.run(decide(placed, learn(placed)), self._recall, in_thread=is_large)
+        concluded = partial(conclude, placed, decision, 1000 * (time.perf_counter() - started))
+        commit, after, draft = await asyncio.to_thread(concluded) if is_large else concluded()
         commit.step_id = step_id
-        if not await self._records.commit(key, here.state, commit):
+        if not await self._records.commit(key, placed.state, commit):
             return None
         self._cache[key], record = after, commit.state.last
         telemetry.record_outcome(record.outcome)
-        if here.is_shadow:
-            return Answer(await self._untouched(here, record), record)
-        messages = messages_of(record.frame, here.fixed, draft) if rendering.wants_messages(record) else None
-        context = rendering.context_of(record, here.fixed.shown, messages)
+        if placed.is_shadow:
+            return Answer(await self._untouched(placed, record), record)
+        messages = messages_of(record.frame, placed.preamble, draft) if rendering.wants_messages(record) else None
+        context = rendering.context_of(record, placed.preamble.shown, messages)
         if messages is not None and step.delta and step.parent:
-            previous = live.last_messages() if live and here.parent is live.state.last else None
+            previous = task.last_messages() if task and placed.parent is task.state.last else None
             is_prefix = previous is not None and messages[: len(previous)] == previous
             context.keep = len(previous) if previous and is_prefix else common_length(previous or (), messages)
             context.messages = messages[context.keep :]
         return Answer(context, record)
 
-    async def _late_original(self, here: Situation) -> StepRecord | None:
+    async def _late_original(self, placed: PlacedStep) -> StepRecord | None:
         """The step that this one repeats, if it has no ids and its history stops just where that step's did."""
-        if not (here.may_be_late and here.kept and here.state and here.terms == here.state.terms):
+        if not (placed.may_be_late and placed.kept and placed.state and placed.options == placed.state.terms):
             return None
-        [record] = await self._records.steps(here.key, [here.kept.step])
+        [record] = await self._records.steps(placed.key, [placed.kept.step])
         frame, outcome = record.frame, record.outcome
-        is_same = frame.branch == here.draft.branch and here.fixed.is_in(frame)
+        is_same = frame.branch == placed.draft.branch and placed.preamble.is_in(frame)
         return (
             record
-            if is_same and outcome.status == "ok" and not frame.final and (outcome.mode == "shadow") == here.is_shadow
+            if is_same and outcome.status == "ok" and not frame.final and (outcome.mode == "shadow") == placed.is_shadow
             else None
         )
 
-    async def _again(self, key: TaskKey, record: StepRecord, live: Live) -> Context:
-        if record.outcome.step == live.state.steps and (messages := live.last_messages()) is not None:
-            return rendering.context_of(record, live.fixed.shown, messages)
+    async def _again(self, key: TaskKey, record: StepRecord, task: CachedTask) -> Context:
+        if record.outcome.step == task.state.steps and (messages := task.last_messages()) is not None:
+            return rendering.context_of(record, task.preamble.shown, messages)
         return await show_again(self._records, record)
 
-    async def _untouched(self, here: Situation, record: StepRecord) -> Context:
-        step, parent = here.step, here.parent
+    async def _untouched(self, placed: PlacedStep, record: StepRecord) -> Context:
+        step, parent = placed.step, placed.parent
         wants_delta = step.delta and step.parent is not None and rendering.wants_messages(record)
         if step.messages and not step.offset and rendering.wants_messages(record):
-            context = rendering.context_of(record, here.fixed.shown, step.messages)
+            context = rendering.context_of(record, placed.preamble.shown, step.messages)
             context.keep = 0 if wants_delta else None
             return context
         # Cache markers that the caller has since moved would add up in a delta.
@@ -153,12 +158,12 @@ class Meter:
             and parent
             and parent.outcome.mode == "shadow"
             and not parent.frame.final
-            and not marker_count(step.messages)
+            and not placed.draft.provider.marker_count(step.messages)
         ):
             follows = parent.frame.branch.extended(*record.outcome.appended) == record.frame.branch
             if follows and parent.frame.head == record.frame.head:
-                new = step.messages[len(step.messages) - len(here.new) :]
-                context = rendering.context_of(record, here.fixed.shown, new)
+                new = step.messages[len(step.messages) - len(placed.new) :]
+                context = rendering.context_of(record, placed.preamble.shown, new)
                 context.keep = parent.frame.next_offset
                 return context
         context = await show_again(self._records, record)

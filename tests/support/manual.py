@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic_core import to_jsonable_python
 
 from floodmark import settings
-from floodmark_meter.ladder import TRANSITIONS
+from floodmark_meter.ladder.machine import TRANSITIONS
 
 DOCS = Path(__file__).parents[2] / "docs"
 GROUPS = {

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from floodmark.providers.usage import output_tokens, prompt_tokens
 from floodmark.tokens import Calibration
-from floodmark_meter.calibration import observe
+from floodmark_meter.step.calibration import observe
 
 ANTHROPIC = {"input_tokens": 10, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 90, "output_tokens": 50}
 

@@ -7,7 +7,7 @@ import pytest
 
 from floodmark.catalogue import ModelSpec, find_model
 from floodmark.tokens import Calibration, tokenizer_named
-from floodmark_meter.calibration import observe
+from floodmark_meter.step.calibration import observe
 
 
 def texts(value):

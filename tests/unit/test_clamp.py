@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from floodmark import jsontext
 from floodmark.tokens import tokenizer_named
-from floodmark_meter.clamp import face, shorten_arguments
+from floodmark_meter.clamp import shorten_arguments, shorten_result
 from tests.support.tables import SHAPES, orders
 
 
@@ -18,7 +18,7 @@ def count(text):
 
 
 def clamped(text, max_tokens=400, **options):
-    shown = face(text, max_tokens=max_tokens, count=count, ref="fm:12", **options)
+    shown = shorten_result(text, max_tokens=max_tokens, count=count, ref="fm:12", **options)
     assert count(shown) <= max_tokens
     assert "fm:12" in shown
     return shown
@@ -46,7 +46,7 @@ def test_every_line_is_shown_or_named_in_a_gap():
     assert restored == lines
 
 
-def test_the_face_says_what_is_missing_and_how_to_get_it():
+def test_a_clamped_result_says_what_is_missing_and_how_to_get_it():
     notice = clamped("\n".join(prose(2000)), tokens=18_000, hint="Read it with recall.").split("\n")[0]
     assert all(part in notice for part in ("2,000 lines", "18,000 tokens", "fm:12", "Read it with recall."))
 

@@ -1,8 +1,8 @@
 import pytest
 
-from floodmark_meter import user_words
+from floodmark_meter.ledger import user_words
+from floodmark_meter.ledger.user_words import Turn, fit_turns
 from floodmark_meter.rules import revision_index
-from floodmark_meter.user_words import Turn, fit_turns
 
 
 def count(text):

@@ -1,6 +1,6 @@
 """Cuts a bulky tool result or call down to size. Pure and deterministic."""
 
 from floodmark_meter.clamp.arguments import shorten_arguments
-from floodmark_meter.clamp.faces import face
+from floodmark_meter.clamp.results import shorten_result
 
-__all__ = ["face", "shorten_arguments"]
+__all__ = ["shorten_arguments", "shorten_result"]

@@ -1,4 +1,4 @@
-"""What a face says about itself."""
+"""What a clamped result says about itself."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,1 @@
+"""The context being made: its counted messages, its budget, and what must stay in it."""

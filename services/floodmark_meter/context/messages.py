@@ -1,0 +1,63 @@
+"""A logged message, read into parts and counted."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from floodmark import jsontext
+from floodmark.history import Entry
+from floodmark.history.rendering import CONTINUE
+from floodmark.jsontext import Json
+from floodmark.providers import Part, Provider
+from floodmark.tokens.counter import TokenCounter
+
+_REMINDER = re.compile(r"<(system[-_]reminder)>(?:[^<]++|<(?!/?\1>))*+</\1>")
+
+
+@dataclass(slots=True)
+class LoggedMessage:
+    entry: Entry
+    message: Json
+    """Made valid Unicode."""
+    parts: list[Part]
+    derived: dict[object, Any] = field(default_factory=dict)
+    """What compactions have worked out for the exchange that it opens."""
+    _recounts: dict[str, list[int]] = field(default_factory=dict)
+
+    @classmethod
+    def stored(cls, provider: Provider, entry: Entry, original: Json) -> Self:
+        message = jsontext.well_formed(original)
+        return cls(entry, message, provider.parts(message))
+
+    @property
+    def seq(self) -> int:
+        return self.entry.seq
+
+    @property
+    def words(self) -> str:
+        """What the user wrote, also where it shares the message with tool results."""
+        if self.entry.side != "user":
+            return ""
+        return "\n\n".join(part.text for part in self.parts if part.kind == "text" and part.text.strip())
+
+    @property
+    def typed_words(self) -> str:
+        """Without what a harness, or Floodmark, wrote in the user's role."""
+        words = self.words
+        return "" if words == CONTINUE else _REMINDER.sub("", words).strip() if "reminder" in words else words
+
+    @property
+    def is_request(self) -> bool:
+        """Whether it is a turn of the user's own, and not a remark beside a tool's result."""
+        return bool(self.typed_words) and not any(part.kind == "result" for part in self.parts)
+
+    def is_output(self, part: Part) -> bool:
+        return part.kind == "result" or (part.kind == "text" and self.entry.side == "tool")
+
+    def tokens(self, counter: TokenCounter) -> list[int]:
+        """By part."""
+        if counter.name == self.entry.tokenizer:
+            return self.entry.tokens
+        if counter.name not in self._recounts:
+            self._recounts[counter.name] = [counter.part(part) for part in self.parts]
+        return self._recounts[counter.name]

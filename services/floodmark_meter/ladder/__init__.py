@@ -1,0 +1,1 @@
+"""The ladder: the order in which a context gives up information."""

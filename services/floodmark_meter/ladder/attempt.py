@@ -1,0 +1,62 @@
+"""What the rungs of one step work on, and what they hand on."""
+
+from dataclasses import dataclass, field
+
+from floodmark.history import Summary
+from floodmark.wire import Action
+from floodmark_meter.context.budget import HistoryBudget
+from floodmark_meter.context.draft import Draft
+from floodmark_meter.ladder.intake import Clamper
+from floodmark_meter.ladder.machine import Rung, Signal, follow
+from floodmark_meter.ledger.state import Ledger
+
+
+@dataclass(frozen=True)
+class LadderResult:
+    draft: Draft
+    budget: HistoryBudget
+    level: int
+    compacted: bool
+    ledger: Ledger
+    actions: tuple[Action, ...]
+
+
+@dataclass
+class Attempt:
+    """A private copy of the context, tried on one model."""
+
+    draft: Draft
+    budget: HistoryBudget
+    rung: Rung
+    clamper: Clamper
+    pins: list[str]
+    """Those that the system prompt does not hold."""
+    preamble_bytes: int
+    routed: str | None = None
+    may_clamp_instruction: bool = False
+    may_pause_for_thrashing: bool = True
+    has_summary_model: bool = False
+    max_tokens: int | None = None
+    """In an emergency, the most that the history may keep. 0 asks for the minimal state."""
+    ledger: Ledger = field(default_factory=Ledger)
+    ready_blocks: list[Summary] = field(default_factory=list)
+    actions: list[Action] = field(default_factory=list)
+    compacted: bool = False
+    paused_by: Signal | None = None
+
+    @property
+    def is_minimal(self) -> bool:
+        return self.max_tokens == 0
+
+    def pause(self, signal: Signal) -> None:
+        self.rung, self.paused_by, self.compacted = follow(Rung.TRIM, signal), signal, False
+
+    def result(self) -> LadderResult:
+        level = self.rung if self.rung is Rung.PAUSE else self.draft.view.level
+        return LadderResult(self.draft, self.budget, level, self.compacted, self.ledger, tuple(self.actions))
+
+    def show_ledger(self) -> None:
+        seat = self.draft.opening_seat()
+        self.draft.remove_notes("ledger")
+        if note := self.ledger.note():
+            self.draft.add_note(seat, "ledger", note)

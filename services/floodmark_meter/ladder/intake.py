@@ -1,0 +1,91 @@
+"""Clamps new results that are too large to arrive whole."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from floodmark.history import ref_of
+from floodmark.recall_tool import RECALL_TOOL
+from floodmark.wire import Action, ToolLimit
+from floodmark_meter import clamp
+from floodmark_meter.context.draft import Draft, Exchange
+from floodmark_meter.context.messages import LoggedMessage
+from floodmark_meter.context.outputs import Output, outputs_of
+from floodmark_meter.ledger.finds import best_names, finds_in
+
+SMALLEST_CLAMP_TOKENS = 60
+# A clamped result lists names from what it leaves out, unless that is so large that any list would be a lottery.
+_NAMES_SHARE, _NAMED_RATIO = 0.15, 30
+_NO_LIMIT = ToolLimit()
+
+
+@dataclass(frozen=True)
+class Clamper:
+    tool_limits: Mapping[str, ToolLimit]
+    can_recall: bool
+
+    def limit(self, tool: str) -> ToolLimit:
+        return self.tool_limits.get(tool) or self.tool_limits.get("*") or _NO_LIMIT
+
+    def clamp(self, draft: Draft, output: Output, max_tokens: int) -> list[Action]:
+        logged, ref = output.logged, ref_of(output.logged.seq)
+        max_tokens = max(max_tokens, SMALLEST_CLAMP_TOKENS)
+        if output.part.path is None or draft.part_tokens(logged.seq)[output.position] <= max_tokens:
+            return []
+        tokens = logged.tokens(draft.counter)[output.position]
+        replacement = output.unnumbered() if tokens < 2 * max_tokens else None
+        if replacement is None or draft.counter.count(replacement) > max_tokens:
+            replacement = self._shortened(draft, output, max_tokens, tokens)
+        freed = draft.replace_part(logged, output.position, replacement)
+        draft.edit().clamped.append(logged.seq)
+        return [Action(kind="clamped", refs=[ref], tokens=freed, detail=output.call.tool if output.call else None)]
+
+    def _shortened(self, draft: Draft, output: Output, max_tokens: int, tokens: int) -> str:
+        limit, count = self.limit(output.tool), draft.counter.count
+        cut = partial(
+            clamp.shorten_result,
+            output.part.text,
+            max_tokens=max_tokens,
+            count=count,
+            ref=ref_of(output.logged.seq),
+            kind=limit.kind,
+            fields=limit.fields,
+            tokens=tokens,
+        )
+        hint = f"Call {RECALL_TOOL} with this ref to read it." if self.can_recall else "A narrower call gets a part."
+        replacement = cut(hint=hint)
+        if limit.fields or tokens > _NAMED_RATIO * max_tokens:
+            return replacement
+        found = {
+            name: weight for name, weight in finds_in(output.part.text, "output").items() if name not in replacement
+        }
+        names = best_names(found, int(_NAMES_SHARE * max_tokens), count)
+        return cut(hint=f"{hint} The rest names: {' '.join(names)}") if names else replacement
+
+    def admit(self, draft: Draft, messages: Iterable[LoggedMessage], first_seq: int, max_tokens: int) -> list[Action]:
+        """Clamps results from `first_seq` on that are over their tool's limit, or over `max_tokens`."""
+        actions = []
+        for output in outputs_of(messages):
+            if output.logged.seq >= first_seq and not output.is_read_back:
+                actions += self.clamp(draft, output, min(self.limit(output.tool).max_tokens or max_tokens, max_tokens))
+        return actions
+
+    def squeeze(self, draft: Draft, exchange: Exchange, excess_tokens: int) -> list[Action]:
+        """Frees this much of the exchange in progress: its largest results first, and read-backs last."""
+        actions: list[Action] = []
+        for read_back in (False, True):
+            outputs = [output for output in outputs_of(exchange) if output.is_read_back == read_back]
+            sizes = [draft.part_tokens(output.logged.seq)[output.position] for output in outputs]
+            if (excess := excess_tokens - sum(action.tokens for action in actions)) > 0:
+                level = water_level(sizes, sum(sizes) - excess)
+                actions += [action for output in outputs for action in self.clamp(draft, output, level)]
+        return actions
+
+
+def water_level(sizes: list[int], total: int) -> int:
+    """The highest cap under which the sizes add up to `total` at most."""
+    for taken, size in enumerate(sorted(sizes)):
+        if size > (level := total // (len(sizes) - taken)):
+            return max(level, 0)
+        total -= size
+    return max(sizes, default=0)

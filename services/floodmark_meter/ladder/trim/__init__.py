@@ -1,0 +1,1 @@
+"""L1, which needs no model."""

@@ -1,0 +1,1 @@
+"""What stands in a context for the exchanges that were folded."""

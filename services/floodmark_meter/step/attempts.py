@@ -1,0 +1,75 @@
+"""Tries a step's context on one model: the caller's, or one that the task may be routed to."""
+
+from dataclasses import replace
+
+from floodmark.history import rendering
+from floodmark.wire import Action
+from floodmark_meter.context.budget import HistoryBudget, Limits
+from floodmark_meter.ladder import climbing
+from floodmark_meter.ladder.admitting import admit
+from floodmark_meter.ladder.attempt import Attempt
+from floodmark_meter.ladder.intake import Clamper
+from floodmark_meter.step.learn import Lessons
+from floodmark_meter.step.needs import NeedLedger, NeedThread, Stage
+from floodmark_meter.step.place.placed import PlacedStep
+
+# A compaction this large takes tens of milliseconds.
+_LARGE_COMPACTION_TOKENS = 16_000
+
+
+def new_attempt(placed: PlacedStep, lessons: Lessons, limits: Limits) -> Attempt:
+    counter, options, provider = limits.counter, placed.options, placed.draft.provider
+    system, tools = placed.preamble.tokens(counter, options.recall_tool)
+    pending = sum(counter.message(provider.parts(each)) for each in rendering.continuation(lessons.partial))
+    pins = dict.fromkeys(options.pins + placed.resume_pins)
+    return Attempt(
+        draft=placed.draft.counted_by(counter),
+        budget=HistoryBudget(limits, placed.policy, system, tools, pending),
+        rung=placed.starting_rung,
+        clamper=Clamper(placed.policy.tool_limits | options.tool_limits, options.recall_tool),
+        pins=[pin for pin in pins if pin.strip() and not placed.preamble.holds(pin)],
+        preamble_bytes=placed.preamble.size_bytes,
+        routed=lessons.routed,
+        may_clamp_instruction=bool(placed.overrides.clamp),
+        may_pause_for_thrashing=not placed.step.resume,
+        has_summary_model=bool(placed.settings.summary_model),
+    )
+
+
+def govern(placed: PlacedStep, attempt: Attempt, *, must_compact: bool = False) -> Stage[Attempt]:
+    """Intake, and then the ladder if the context is over the mark."""
+    state = placed.state
+    # A pause or a finish stores no view, so what came in with it has not been through intake.
+    settled = state if state and state.last.outcome.status == "ok" and not state.last.frame.final else None
+    has_same_pins = settled is not None and placed.options.pins == settled.terms.pins and not placed.step.resume
+    pins_in_doubt = not (has_same_pins and placed.extends_last_context)
+    admit(attempt, settled.next_seq if settled else 0, pins_in_doubt=pins_in_doubt)
+    if not must_compact and not climbing.is_over_mark(attempt, state.growth_tokens if state and placed.new else 0):
+        return attempt
+    ledger, summaries = yield from NeedLedger(attempt.draft.view)
+    if attempt.draft.tokens > _LARGE_COMPACTION_TOKENS:
+        yield from NeedThread()
+    draft, actions = attempt.draft.copy(), attempt.actions[:]
+    tried = replace(attempt, draft=draft, actions=actions, ledger=ledger, ready_blocks=summaries)
+    climbing.climb(tried)
+    is_kept = tried.paused_by or must_compact or climbing.is_worth_keeping(attempt.draft.tokens, tried)
+    return tried if is_kept else attempt
+
+
+def route_up(placed: PlacedStep, lessons: Lessons, current: Limits) -> Stage[Attempt | None]:
+    for model in placed.policy.route:
+        if model != current.model and (limits := lessons.limits_of(placed, model)).window > current.window:
+            attempt = yield from govern(placed, new_attempt(placed, lessons, limits))
+            if not attempt.paused_by:
+                return _routed(attempt, model)
+    return None
+
+
+def route_back(placed: PlacedStep, lessons: Lessons) -> Stage[Attempt | None]:
+    home = yield from govern(placed, new_attempt(placed, lessons, lessons.limits_of(placed, None)), must_compact=True)
+    return _routed(home, None) if not home.paused_by and home.draft.tokens <= home.budget.start else None
+
+
+def _routed(attempt: Attempt, model: str | None) -> Attempt:
+    action = Action(kind="routed", detail=attempt.budget.limits.model)
+    return replace(attempt, routed=model, actions=[*attempt.actions, action])

@@ -1,0 +1,87 @@
+"""The third stage: which model, which rungs, which emergency measure, or a pause."""
+
+from dataclasses import dataclass, replace
+
+from floodmark.wire import Action, Pause, RecallQuery, RecallRequest, RecallStats
+from floodmark_meter.ladder.attempt import Attempt, LadderResult
+from floodmark_meter.ladder.machine import Rung, Signal
+from floodmark_meter.ladder.pause import pause_for, restore_summary
+from floodmark_meter.ladder.recall import backfill
+from floodmark_meter.ladder.trim.masking import drop_unbound_thinking
+from floodmark_meter.step.attempts import govern, new_attempt, route_back, route_up
+from floodmark_meter.step.emergency import degrade
+from floodmark_meter.step.learn import Lessons
+from floodmark_meter.step.needs import NeedHits, Stage
+from floodmark_meter.step.place.placed import PlacedStep
+from floodmark_meter.step.remedies import Measure
+
+_QUERY_CHARACTERS = 2000
+_RECALLED_PASSAGES = 3
+_PAUSE_REASONS = {Signal.CANNOT_FIT: "cannot_fit", Signal.THRASHING: "thrashing", Signal.REFUSED: "provider_refused"}
+
+
+@dataclass(frozen=True)
+class Decision:
+    result: LadderResult
+    lessons: Lessons
+    pause: Pause | None = None
+    degraded: Measure | None = None
+    recall: RecallStats | None = None
+
+
+def decide(placed: PlacedStep, lessons: Lessons) -> Stage[Decision]:
+    was_streamed = bool(placed.step.provider_error and placed.step.provider_error.streamed)
+    is_incurable = lessons.remedy and not lessons.remedy.measures and not was_streamed
+    if placed.step.final or placed.standing_pause or is_incurable:
+        return Decision(new_attempt(placed, lessons, lessons.limits(placed)).result(), lessons, placed.standing_pause)
+    taken = yield from degrade(placed, lessons)
+    attempt, measure, emergency = taken or ((yield from _usual(placed, lessons)), None, lessons.emergency)
+    lessons = replace(lessons, emergency=emergency, routed=attempt.routed)
+    if attempt.paused_by and not placed.is_shadow:
+        pause_id = placed.state.pause.id if placed.state and placed.state.pause else placed.context_id
+        pause = pause_for(_PAUSE_REASONS[attempt.paused_by], pause_id, placed.draft, attempt)
+        return Decision(attempt.result(), lessons, pause, measure)
+    _end_pause(placed, attempt)
+    wants_recall = (attempt.compacted or any(logged.is_request for logged in placed.new)) and not measure
+    recall = (yield from _recall(placed, attempt)) if wants_recall and attempt.draft.view.level == Rung.RECALL else None
+    if attempt.budget.limits.spec.binds_thinking:
+        drop_unbound_thinking(placed.draft, attempt.draft)
+    if lessons.diagnosis and measure and not was_streamed:
+        lessons = replace(lessons, diagnosis=lessons.diagnosis.model_copy(update={"retry": True}))
+    return Decision(attempt.result(), lessons, None, measure, recall)
+
+
+def _usual(placed: PlacedStep, lessons: Lessons) -> Stage[Attempt]:
+    limits = lessons.limits(placed)
+    attempt = yield from govern(placed, new_attempt(placed, lessons, limits))
+    if attempt.paused_by is Signal.CANNOT_FIT:
+        return (yield from route_up(placed, lessons, limits)) or attempt
+    if lessons.routed and attempt.compacted:
+        return (yield from route_back(placed, lessons)) or attempt
+    return attempt
+
+
+def _end_pause(placed: PlacedStep, attempt: Attempt) -> None:
+    if placed.state and placed.state.pause and not placed.is_shadow:
+        attempt.actions.append(Action(kind="resumed"))
+        if placed.step.resume and attempt.draft.logged:
+            restore_summary(attempt, placed.state.pause, placed.state.created_at, placed.now)
+
+
+def _recall(placed: PlacedStep, attempt: Attempt) -> Stage[RecallStats | None]:
+    if (instruction := attempt.draft.instruction()) is None:
+        return None
+    shown = [seq for seq in attempt.draft.logged if seq not in attempt.draft.view.faces]
+    request = RecallRequest(
+        tenant=placed.key.tenant,
+        task_id=placed.key.task_id,
+        search=RecallQuery(query=instruction.words[:_QUERY_CHARACTERS], limit=_RECALLED_PASSAGES),
+        relevant_only=True,
+        exclude=shown + [turn.seq for turn in attempt.ledger.turns if turn.text is not None],
+        # The index knows nothing yet of a branch that this step makes.
+        before=placed.kept.seq + 1 if placed.kept else 0,
+    )
+    hits = yield from NeedHits(request, placed.policy.recall_deadline_seconds)
+    return (
+        RecallStats(hits=0, tokens=0, timed_out=True) if hits is None else backfill(attempt, placed.key.task_id, hits)
+    )

@@ -1,0 +1,149 @@
+"""A step that has been checked and placed in its task's log, before any weighing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from floodmark.history import ContextRecipe, Entry, StepRecord, TaskKey, TaskOptions, TaskState, rendering
+from floodmark.history.state import Learned
+from floodmark.settings import Policy, Settings
+from floodmark.wire import Pause, Resume, Step
+from floodmark_meter.context.draft import Draft
+from floodmark_meter.context.messages import LoggedMessage
+from floodmark_meter.context.preamble import CountedPreamble
+from floodmark_meter.ladder.machine import Rung, Signal, follow
+from floodmark_meter.step.task import CachedTask
+
+
+@dataclass(frozen=True)
+class PlacedStep:
+    key: TaskKey
+    step: Step
+    task: CachedTask | None
+    settings: Settings
+    options: TaskOptions
+    overrides: Resume
+    learned: dict[str, Learned]
+    epoch: str
+    now: float
+    parent: StepRecord | None
+    preamble: CountedPreamble
+    draft: Draft
+    """The context before this step's ladder, new messages included. Later stages edit copies of it."""
+    kept: Entry | None
+    """The message that the new ones follow."""
+    new: list[LoggedMessage]
+    entries: list[Entry]
+    bodies: dict[int, bytes]
+    blobs: dict[str, bytes]
+
+    @property
+    def state(self) -> TaskState | None:
+        return self.task.state if self.task else None
+
+    @property
+    def number(self) -> int:
+        return self.state.steps + 1 if self.state else 1
+
+    @property
+    def context_id(self) -> str:
+        return f"{self.epoch}-{self.number}"
+
+    @cached_property
+    def policy(self) -> Policy:
+        return self.settings.policy(self.options.task_type)
+
+    @property
+    def has_history(self) -> bool:
+        return bool(self.step.messages or self.step.offset)
+
+    @property
+    def is_shadow(self) -> bool:
+        inherited = self.state.mode if self.state and not self.has_history else self.policy.mode
+        return (self.step.mode or inherited) == "shadow"
+
+    @property
+    def stops_short(self) -> bool:
+        """The history stops short of the log, which stays as it is."""
+        return self.state is not None and not self.new and self.draft.branch != self.state.branch
+
+    @property
+    def may_be_late(self) -> bool:
+        """Nothing tells this short history from an earlier step that has come again."""
+        step = self.step
+        says_more = step.step_id or step.parent or step.rewind or step.resume or step.provider_error or step.final
+        return self.stops_short and self.has_history and not says_more
+
+    @property
+    def abandoned(self) -> list[int]:
+        """The messages that this step branches away from."""
+        return self.state.branch.seqs(self.draft.branch.length - len(self.new)) if self.state and self.new else []
+
+    @property
+    def resume_pins(self) -> list[str]:
+        pins = self.state.resume_pins if self.state else []
+        added = self.step.resume.instruction if self.step.resume else None
+        return [*pins, added] if added and added.strip() and added not in pins else pins
+
+    @property
+    def changes_context(self) -> bool:
+        if self.task is None or self.new or self.step.resume:
+            return True
+        state = self.task.state
+        same = (
+            self.preamble is self.task.preamble
+            and self.options == state.terms
+            and self.draft.branch == state.last.frame.branch
+        )
+        return not same or self.is_shadow != (state.mode == "shadow")
+
+    @property
+    def extends_last_context(self) -> bool:
+        if self.task is None or self.preamble is not self.task.preamble:
+            return False
+        return self._extends(self.task.state.last.frame) and self.draft.base.id == self.task.state.last.frame.view
+
+    @property
+    def reports_usage(self) -> bool:
+        """Usage is an old report, sent again, if it comes with a repeated history or with no reply and no parent."""
+        step, parent = self.step, self.parent
+        if not step.usage or not parent or not rendering.wants_messages(parent):
+            return False
+        if not step.messages or (step.parent and self.new):
+            return True
+        return any(logged.entry.side == "assistant" for logged in self.new) and self._extends(parent.frame)
+
+    @property
+    def reports_error(self) -> bool:
+        """An error is a repeat if it is for a context that has been answered already, or was never given out."""
+        if not self.step.provider_error or not self.parent or not self.state:
+            return False
+        is_answered = self.parent is not self.state.last and self.state.last.outcome.diagnosis is not None
+        return rendering.wants_messages(self.parent) and not is_answered
+
+    @property
+    def changes_anything(self) -> bool:
+        step, state = self.step, self.state
+        if state and state.last.frame.final and not self.has_history:
+            return False
+        if state and state.pause and self.may_be_late:
+            return False
+        if state is None or self.changes_context or self.reports_usage or self.reports_error:
+            return True
+        if state.pause and step.reply_to not in (None, state.pause_reply_to):
+            return True
+        return step.final != state.last.frame.final or (step.rewind and state.last.frame.partial is not None)
+
+    @property
+    def standing_pause(self) -> Pause | None:
+        """The task's pause, unless this step may end it."""
+        pause = self.state.pause if self.state and not (self.step.resume or self.step.final or self.is_shadow) else None
+        return pause if pause and (pause.reason == "thrashing" or not self.changes_context) else None
+
+    @property
+    def starting_rung(self) -> Rung:
+        if not (self.state and self.state.pause):
+            return Rung.PASS
+        return Rung.PAUSE if self.standing_pause else follow(Rung.PAUSE, Signal.RESUMED)
+
+    def _extends(self, frame: ContextRecipe) -> bool:
+        return frame.branch.tip == (self.kept.seq if self.kept else -1)

@@ -1,0 +1,81 @@
+"""The first stage of a step."""
+
+import uuid
+from dataclasses import replace
+
+from floodmark.history import Branch, TaskKey, TaskOptions, TaskState, View
+from floodmark.history.rendering import Preamble
+from floodmark.history.state import Learned
+from floodmark.providers import PROVIDERS
+from floodmark.settings import Settings
+from floodmark.wire import Resume, Step
+from floodmark_meter.context.draft import Draft
+from floodmark_meter.context.preamble import CountedPreamble
+from floodmark_meter.step.needs import Stage
+from floodmark_meter.step.place.alignment import Arrival, Incoming, check_place, read_incoming
+from floodmark_meter.step.place.locating import continued_draft, find_parent, locate
+from floodmark_meter.step.place.options import chosen_model, limits_for, updated_options, updated_overrides
+from floodmark_meter.step.place.placed import PlacedStep
+from floodmark_meter.step.task import CachedTask
+
+
+def place(key: TaskKey, step: Step, task: CachedTask | None, settings: Settings, now: float) -> Stage[PlacedStep]:
+    """Raises `Rejected`, and changes nothing that `task` holds."""
+    state, has_history = task.state if task else None, bool(step.messages or step.offset)
+    check_place(step, state)
+    options = updated_options(state.terms if state else None, step, settings.models)
+    overrides, learned = _resumed(state, options, step.resume)
+    provider, counter = PROVIDERS[options.format], limits_for(options, overrides, learned, settings).counter
+    sent = task.preamble.sent if task else Preamble([])
+    incoming = read_incoming(provider, step, sent.head) if has_history else Incoming(sent.head, 0, [], [], 0)
+    given = {name: getattr(step, name) for name in ("system", "tools") if name in step.model_fields_set}
+    wanted = replace(sent, head=incoming.head, **given)
+    preamble, blobs = (task.preamble, {}) if task and wanted == sent else CountedPreamble.of(provider, wanted)
+    parent = (yield from find_parent(state, step)) if state else None
+    if task is None:
+        draft = Draft(provider, counter, View(), Branch(), [])
+    elif has_history:
+        draft, incoming = yield from locate(task, incoming, step)
+    else:
+        draft = yield from continued_draft(task, parent, step)
+    at = step.at.timestamp() if step.at else now
+    arrival = Arrival(provider, draft.counter, state.steps + 1 if state else 1, at)
+    # The first system prompt is logged too, so that a message's `seq` is its index until the task branches.
+    head = [] if state else [arrival.log(message, "", seq, None) for seq, message in enumerate(incoming.head)]
+    first_seq, exchange = state.next_seq if state else len(head), draft.last_exchange()
+    observations = [position - (step.offset or 0) for position in step.observations or ()]
+    body = arrival.admit(incoming, exchange, first_seq, observations, final=step.final or not has_history)
+    draft = draft.copy()
+    draft.branch = draft.branch.extended(first_seq, first_seq + len(body))
+    for logged, _ in body:
+        draft.append(logged)
+    return PlacedStep(
+        key=key,
+        step=step,
+        task=task,
+        settings=settings,
+        options=options,
+        overrides=overrides,
+        learned=learned,
+        epoch=state.epoch if state else uuid.uuid4().hex[:12],
+        now=now,
+        parent=parent,
+        preamble=preamble,
+        draft=draft,
+        kept=exchange[-1].entry if exchange else None,
+        new=[logged for logged, _ in body],
+        entries=[logged.entry for logged, _ in head + body],
+        bodies={logged.seq: data for logged, data in head + body},
+        blobs=blobs,
+    )
+
+
+def _resumed(state: TaskState | None, options: TaskOptions, resume: Resume | None) -> tuple[Resume, dict[str, Learned]]:
+    overrides, learned = (state.resumed, state.learned) if state else (Resume(), {})
+    if resume:
+        overrides = updated_overrides(overrides, resume)
+        if resume.window and (model := chosen_model(options, overrides)[0] or "") in learned:
+            # A person's word on the window outranks what was inferred from errors.
+            doubted = dict.fromkeys(["window", "calibration"] if state and state.emergency.tried else ["window"])
+            learned = learned | {model: learned[model].model_copy(update=doubted)}
+    return overrides, learned
