@@ -8,26 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from floodmark.providers import parts_of
+from floodmark.providers import PROVIDERS, Request, usage
+from floodmark.providers.failures import diagnose
+from floodmark.providers.sdk import describe_error
 from floodmark.settings import Settings
 
 _OWN_HOSTS = {"openai": "api.openai.com", "anthropic": "api.anthropic.com"}
-_TOO_LONG = re.compile(r"(?i)context|too (?:long|large|many)|exceed|longer than|input length|超过|超出|超长|过长")
-_STATUSES = {401: "unauthorised", 403: "unauthorised", 404: "not_found", 413: "overflow", 429: "rate_limit"}
-_ENDINGS = {
-    "length": "cut_off",
-    "max_tokens": "cut_off",
-    "model_context_window_exceeded": "cut_off",
-    "model_length": "cut_off",
-    "content_filter": "refused",
-    "sensitive": "refused",
-    "refusal": "refused",
-    # Some servers report a failure halfway in a successful reply, with the text so far.
-    "error": "unavailable",
-    "aborted": "unavailable",
-    "network_error": "unavailable",
-    "insufficient_system_resource": "unavailable",
-}
+_STATUSES = {400: "bad_request", 401: "unauthorised", 403: "unauthorised", 404: "not_found", 422: "bad_request"}
+_STATUSES |= {413: "overflow", 429: "rate_limit"}
+_OVERFLOWS = ("input_too_long", "input_plus_output_too_long", "payload_too_large")
+_ENDINGS = {"cut_off": "cut_off", "refused": "refused", "failed": "unavailable"}
 
 
 @dataclass(frozen=True)
@@ -46,8 +36,9 @@ class Endpoint:
         self._api = settings.summary_api or ("anthropic" if named else "openai")
         self._client: Any = None
         self._opening = asyncio.Lock()
-        # OpenAI's newer models take only the other name, which many compatible servers ignore.
-        self._cap_field = "max_tokens"
+        self._provider = PROVIDERS[self._api]
+        # OpenAI's newer models take only the newest name, which many compatible servers ignore.
+        self._cap_field = self._provider.output_fields[-1]
 
     async def close(self) -> None:
         if self._client:
@@ -61,17 +52,21 @@ class Endpoint:
         return self._client is not None
 
     async def ask(self, system: str, text: str, max_tokens: int) -> Answer:
-        field = self._cap_field
+        provider, settings, field = self._provider, self._settings, self._cap_field
+        request = Request(settings.summary_model, [provider.compose("user", text)], system, None, max_tokens, field)
         try:
-            return await (self._chat if self._api == "openai" else self._messages)(system, text, max_tokens)
+            api = self._client.chat.completions if self._api == "openai" else self._client.messages
+            body = await api.create(**provider.write_request(request), extra_body=settings.summary_parameters)
         except Exception as error:  # A server that is not what it claims to be makes an SDK raise anything.
-            status, complaint = getattr(error, "status_code", None), str(error)
-            if status == 400 and field == "max_tokens" and re.search("(?i)use .max_completion_tokens", complaint):
-                self._cap_field = "max_completion_tokens"
+            failure, newest = describe_error(error) or {"status": None, "body": ""}, provider.output_fields[0]
+            if failure["status"] == 400 and field != newest and re.search(f"(?i)use .{newest}", str(error)):
+                self._cap_field = newest
                 return await self.ask(system, text, max_tokens)
-            if status in (400, 422):
-                return Answer(failure="overflow" if _TOO_LONG.search(complaint) else "bad_request")
-            return Answer(failure=_STATUSES.get(status or 0, "unavailable"))
+            overflows = diagnose(**failure).kind in _OVERFLOWS
+            return Answer(failure="overflow" if overflows else _STATUSES.get(failure["status"], "unavailable"))
+        reply = provider.read_reply(body)
+        spent = usage.prompt_tokens(reply.usage) or 0, usage.output_tokens(reply.usage) or 0
+        return Answer(reply.text, _ENDINGS.get(reply.ending), *spent)
 
     def _connect(self) -> Any:
         sdk, settings = importlib.import_module(self._api), self._settings
@@ -94,32 +89,3 @@ class Endpoint:
             return sdk.AsyncOpenAI(base_url=url, **options)
         except sdk.OpenAIError:
             return None
-
-    async def _chat(self, system: str, text: str, max_tokens: int) -> Answer:
-        reply = await self._client.chat.completions.create(
-            model=self._settings.summary_model,
-            messages=[{"role": "system", "content": system}, {"role": "user", "content": text}],
-            extra_body={self._cap_field: max_tokens, **self._settings.summary_parameters},
-        )
-        choice = reply.choices[0]
-        failure = "refused" if choice.message.refusal else _ENDINGS.get(choice.finish_reason)
-        # Mistral's reasoning models answer in blocks, their thinking among them.
-        parts = parts_of({"role": "assistant", "content": choice.message.content})
-        written = "".join(part.text for part in parts if part.kind == "text")
-        return Answer(written, failure, _spent(reply, "prompt_tokens"), _spent(reply, "completion_tokens"))
-
-    async def _messages(self, system: str, text: str, max_tokens: int) -> Answer:
-        reply = await self._client.messages.create(
-            model=self._settings.summary_model,
-            system=system,
-            messages=[{"role": "user", "content": text}],
-            max_tokens=max_tokens,
-            extra_body=self._settings.summary_parameters,
-        )
-        written = "".join(block.text for block in reply.content if block.type == "text")
-        read = _spent(reply, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        return Answer(written, _ENDINGS.get(reply.stop_reason), read, _spent(reply, "output_tokens"))
-
-
-def _spent(reply: Any, *fields: str) -> int:
-    return sum(int(getattr(reply.usage, field, 0) or 0) for field in fields)

@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from floodmark.errors import Paused, Rejected
+from floodmark.client import Paused
+from floodmark.errors import Rejected
 from floodmark.jsontext import Json
 from floodmark.settings import Settings
 from floodmark.wire import Context, Pause, Step, TaskInfo, TaskStatus, validated

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from floodmark.errors import ConfigurationError, FloodmarkError, Paused, Rejected, TimedOut, Unavailable
+from floodmark.errors import ConfigurationError, FloodmarkError, Rejected, TimedOut, Unavailable
 
 if TYPE_CHECKING:
-    from floodmark.client import RECALL_TOOL, AsyncClient, AsyncTask, Client, Context, Task
+    from floodmark.client import RECALL_TOOL, AsyncClient, AsyncTask, Client, Context, Paused, Task
 
 __all__ = [
     "RECALL_TOOL",

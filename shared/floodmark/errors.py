@@ -1,11 +1,7 @@
 """Errors that callers can catch."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from floodmark.wire import Pause
+from importlib import import_module
+from typing import Any
 
 
 class FloodmarkError(Exception):
@@ -23,17 +19,6 @@ class Rejected(FloodmarkError):
         return f"{self.message} [{self.code}]"
 
 
-class Paused(FloodmarkError):
-    """The task waits for someone to resume it."""
-
-    def __init__(self, task_id: str, pause: Pause) -> None:
-        super().__init__(task_id, pause)
-        self.task_id, self.pause = task_id, pause
-
-    def __str__(self) -> str:
-        return f"Task {self.task_id!r} is paused: {self.pause.message}"
-
-
 class Unavailable(FloodmarkError):
     """Floodmark, or a server that it needs, could not be reached. Sending the same step again is safe."""
 
@@ -44,3 +29,9 @@ class TimedOut(Unavailable):
 
 class ConfigurationError(FloodmarkError):
     """A setting is wrong, or an extra is not installed."""
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Paused":  # Released under this module's name too.
+        return import_module("floodmark.client").Paused
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """The tool with which an agent searches its own past, or reads a reference back."""
 
 from floodmark.jsontext import Json
+from floodmark.providers import PROVIDERS
 from floodmark.wire import Format
 
 RECALL_TOOL = "floodmark_recall"
@@ -17,13 +18,6 @@ _PARAMETERS = {
 
 
 def with_recall_tool(format: Format, tools: list[Json] | None) -> list[Json]:
-    function = {"name": RECALL_TOOL, "description": _DESCRIPTION}
-    tool: Json
-    if format == "anthropic":
-        tool = function | {"input_schema": _PARAMETERS}
-    elif format == "responses":
-        tool = {"type": "function", **function, "parameters": _PARAMETERS, "strict": False}
-    else:
-        tool = {"type": "function", "function": function | {"parameters": _PARAMETERS}}
+    tool = PROVIDERS[format].tool(RECALL_TOOL, _DESCRIPTION, _PARAMETERS)
     # A caller may send back the tools of an earlier context.
     return tools if tools and tool in tools else [*(tools or []), tool]

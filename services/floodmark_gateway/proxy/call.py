@@ -11,6 +11,8 @@ from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from floodmark.errors import FloodmarkError, Unavailable
+from floodmark.providers import PROVIDERS
+from floodmark.providers.recovery import Recovery
 from floodmark.wire import Format
 from floodmark_gateway.admission import Pass, hang_up
 from floodmark_gateway.gate import gate_of
@@ -18,37 +20,36 @@ from floodmark_gateway.proxy import errors
 from floodmark_gateway.proxy.conversation import Conversation, Memory
 from floodmark_gateway.proxy.options import Options
 from floodmark_gateway.proxy.reading import read_request
-from floodmark_gateway.proxy.relay import Failure, Relay, lost
+from floodmark_gateway.proxy.relay import Relay, RelayFailure
 from floodmark_gateway.proxy.upstream import Upstream, cause_of
 from floodmark_gateway.replies import as_rejection
 
 log = logging.getLogger("floodmark.proxy")
 
-# Each retry is smaller than the last and the meter ends in a pause, so this is only a backstop.
-_MOST_ATTEMPTS = 12
 # More would fill the gateway while the meter is down, and the agent would get 429.
 _MOST_LAGGING_STEPS = 32
 
 
-class Call(Response):
+class ProxiedCall(Response):
     """A response that does its own work, so that it keeps its place in the gateway until its stream ends."""
 
     def __init__(self, request: Request, format: Format | None) -> None:
         super().__init__()
         self._request, self._format, self._gate = request, format, gate_of(request)
+        self._provider = PROVIDERS[format or "openai"]
         self._upstream: Upstream = request.app.state.upstream
         self._memory: Memory = request.app.state.memory
         self._conversation: Conversation | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._relay = Relay(send)
+        self._relay = Relay(self._provider, send)
         try:
             with self._gate.admit(self._request, bearer=False) as ticket:
                 self._address = self._upstream.address(self._request)
                 self._body = await ticket.body(self._request)
                 await (self._serve(ticket, self._format) if self._format else self._while_awaited(self._pass_on()))
         except FloodmarkError as error:
-            await self._relay.whole(errors.refusal(error))
+            await self._relay.whole(errors.refusal(self._provider, error))
         if conversation := self._conversation:
             conversation.used(self._relay.usage)
             # The last link that was saved still leads to the task.
@@ -65,7 +66,7 @@ class Call(Response):
                 observing.add_done_callback(self._memory.lagging.pop)
             await observing
         elif conversation := await self._prepare(ticket, format, options):
-            await self._while_awaited(self._governed(conversation, format))
+            await self._while_awaited(self._governed(conversation))
         else:
             self._relay.own_headers = [(b"floodmark-mode", b"passed")]
             await self._while_awaited(self._pass_on())
@@ -118,29 +119,28 @@ class Call(Response):
             elif not failure.cut:
                 await self._relay.write(b"", last=True)
 
-    async def _governed(self, conversation: Conversation, format: Format) -> None:
-        for attempt in range(1, _MOST_ATTEMPTS + 1):
-            if conversation.context["status"] == "paused":
-                break
+    async def _governed(self, conversation: Conversation) -> None:
+        recovery = Recovery()
+        while conversation.context["status"] != "paused":
             if not (failure := await self._attempt(conversation.request(self._body))):
                 return
-            retry = await conversation.failed(failure.status, failure.text, failure.streamed)
+            resends = recovery.resends(failure, curable=await conversation.failed(failure))
             self._describe(conversation)
             if failure.reply is None:
-                await self._relay.write(errors.cut_event(format) if failure.cut else b"", last=True)
+                await self._relay.write(errors.cut_event(self._provider) if failure.cut else b"", last=True)
                 return
-            if conversation.context["status"] != "paused" and (not retry or attempt == _MOST_ATTEMPTS):
+            if not resends and conversation.context["status"] != "paused":
                 await self._relay.whole(failure.reply)
                 return
         gateway_url = self._gate.settings.public_url or str(self._request.base_url).rstrip("/")
-        await self._relay.whole(errors.paused(conversation.context, gateway_url))
+        await self._relay.whole(errors.paused(self._provider, conversation.context, gateway_url))
 
-    async def _attempt(self, body: bytes) -> Failure | None:
+    async def _attempt(self, body: bytes) -> RelayFailure | None:
         try:
             async with aclosing(await self._upstream.open(self._request, self._address, body)) as reply:
                 return await self._relay.watched(reply)
         except httpx.HTTPError as error:
-            return lost(error)
+            return self._relay.lost(error)
 
     async def _pass_on(self) -> None:
         try:
@@ -149,7 +149,7 @@ class Call(Response):
         except httpx.HTTPError as error:
             # Once the reply has begun, leaving it unfinished is how the caller learns of the cut.
             if not self._relay.started:
-                await self._relay.whole(errors.unreachable(*cause_of(error)))
+                await self._relay.whole(errors.unreachable(self._provider, *cause_of(error)))
 
     def _describe(self, conversation: Conversation) -> None:
         context = conversation.context

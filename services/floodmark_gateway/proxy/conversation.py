@@ -6,12 +6,13 @@ import time
 import uuid
 from dataclasses import dataclass, field
 
-from floodmark import jsontext, providers
+from floodmark import jsontext
 from floodmark.catalogue import find_model
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import TaskKey
 from floodmark.history.rendering import continuation
 from floodmark.jsontext import Json
+from floodmark.providers.recovery import Failure
 from floodmark_gateway.admission import Pass
 from floodmark_gateway.gate import Gate
 from floodmark_gateway.proxy.links import Link, Links
@@ -64,11 +65,10 @@ class Conversation:
         await self.save()
         await links.sweep(time.time())
 
-    async def failed(self, status: int | None, body: str, streamed: str | None = None) -> bool:
+    async def failed(self, failure: Failure) -> bool:
         """Reports the provider's error. True if there is a smaller context to send now."""
         assert self._link
-        step = self._named(self._link.task_id) | {"parent": self._link.context_id}
-        step["provider_error"] = {"status": status, "body": body, "streamed": streamed}
+        step = self._named(self._link.task_id) | {"parent": self._link.context_id, "provider_error": failure.report}
         try:
             await self._take(step, self._shown)
         except (Rejected, Unavailable) as error:
@@ -76,9 +76,9 @@ class Conversation:
             return False
         return self.context["status"] == "ok" and bool(self.context.get("diagnosis", {}).get("retry"))
 
-    def used(self, usage: object) -> None:
+    def used(self, usage: Json) -> None:
         """The next step reports it."""
-        if self._link and isinstance(usage, dict) and not self._sets_partial_aside():
+        if self._link and usage and not self._sets_partial_aside():
             self._link.usage = jsontext.well_formed(usage)
 
     async def save(self) -> None:
@@ -93,7 +93,7 @@ class Conversation:
             shown = shown[: -len(continuation(context["partial"]))]
         # A limit that the caller did not set is added only to cure a refusal.
         lowered = any(action["kind"] == "reserve_lowered" for action in context["actions"])
-        limit = context.get("max_output_tokens") if envelope.output_tokens or lowered else None
+        limit = context.get("max_output_tokens") if envelope.request.output_tokens or lowered else None
         request = envelope.around(shown, context.get("model"), limit)
         # The reading is of a rewritten body where the input was a bare string.
         return original if request == self._reading.body else request
@@ -137,7 +137,8 @@ class Conversation:
             return None
         logged = await records.entries(key, state.branch.seqs(link.length))
         sent = await self._ticket.work(reading.messages, reading.head_length + link.length)
-        if any(entry.digest != providers.digest(message) for entry, message in zip(logged, sent, strict=False)):
+        digest = reading.envelope.provider.digest
+        if any(entry.digest != digest(message) for entry, message in zip(logged, sent, strict=False)):
             return None
         return link.model_copy(update={"context_id": state.last.outcome.id, "usage": None, "preamble_digest": ""})
 
@@ -146,18 +147,18 @@ class Conversation:
         return {"tenant": options.tenant, "task_id": task_id, "mode": options.mode, "traceparent": options.traceparent}
 
     async def _step(self, task_id: str, offset: int) -> Json:
-        envelope, settings, window = self._reading.envelope, self._gate.settings, self._options.window
-        if window is None and not (envelope.model and find_model(envelope.model, settings.models)):
+        request, settings, window = self._reading.envelope.request, self._gate.settings, self._options.window
+        if window is None and not (request.model and find_model(request.model, settings.models)):
             window = settings.proxy_window
         return {
             **self._named(task_id),
-            **({} if offset else envelope.preamble),
+            **({} if offset else {"system": request.system, "tools": request.tools}),
             "messages": await self._ticket.work(self._reading.messages, offset),
             "offset": offset,
-            "format": envelope.format,
-            "model": envelope.model,
+            "format": self._reading.envelope.provider.name,
+            "model": request.model,
             "window": window,
-            "max_output_tokens": envelope.output_tokens,
+            "max_output_tokens": request.output_tokens,
             "task_type": self._options.task_type,
         }
 

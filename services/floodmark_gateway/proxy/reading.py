@@ -6,11 +6,12 @@ import re
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from floodmark import jsontext, providers
+from floodmark import jsontext
 from floodmark.jsontext import Json
+from floodmark.providers import PROVIDERS, Provider
 from floodmark.wire import Format, decode_object
 from floodmark.wire.density import check_density
-from floodmark_gateway.proxy.envelope import HISTORY_FIELD, Envelope
+from floodmark_gateway.proxy.envelope import Envelope
 
 _PUNCTUATION = re.compile(r"[ \t\r\n]*([{\[:,])[ \t\r\n]*")
 _CLOSING = re.compile(r"[ \t\r\n]*\]")
@@ -60,25 +61,25 @@ class Reading:
 def read_request(format: Format, body: bytes, earlier: Reading | None = None) -> Reading | None:
     """None if the request holds no history to govern. Raises `Rejected` unless it is a JSON object."""
     check_density(body)
+    provider = PROVIDERS[format]
     try:
-        reading = _read(format, body, earlier)
+        reading = _read(provider, body, earlier)
     except (ValueError, RecursionError):
         fields = decode_object(body)
-        if format == "responses" and isinstance(text := fields.get("input"), str):
-            fields["input"] = [providers.user_message(text)]
-        if not isinstance(fields.get(HISTORY_FIELD[format]), list):
+        if (history := provider.read_request(fields).messages) is None:
             return None
-        reading = _read(format, jsontext.encode(fields), None)
-    return reading if reading.length and not reading.envelope.history_is_elsewhere else None
+        reading = _read(provider, jsontext.encode(fields | {provider.history_field: history}), None)
+    is_elsewhere = any(map(reading.envelope.fields.get, provider.held_history_fields))
+    return reading if reading.length and not is_elsewhere else None
 
 
-def _read(format: Format, body: bytes, earlier: Reading | None) -> Reading:
+def _read(provider: Provider, body: bytes, earlier: Reading | None) -> Reading:
     """Raises ValueError unless the body is plain UTF-8 JSON with one history, as a list."""
     if earlier and (shared := earlier.shared_count(body)):
         before, ends, chain = earlier.envelope.before, earlier.ends[:shared], earlier.chain[:shared]
         head_length, start = min(earlier.head_length, shared), ends[-1]
     else:
-        before, ends, chain = _opening(body.decode(), HISTORY_FIELD[format]).encode(), [], []
+        before, ends, chain = _opening(body.decode(), provider.history_field).encode(), [], []
         head_length, start = 0, len(before)
     text, at, at_byte = body[start:].decode(), 0, start
     while not _CLOSING.match(text, at):
@@ -87,21 +88,21 @@ def _read(format: Format, body: bytes, earlier: Reading | None) -> Reading:
         ends.append(at_byte)
     for message in _messages(body, start, at_byte):
         opening = len(chain) == head_length
-        in_head = opening and providers.leading_system_count([message]) == 1
+        in_head = opening and isinstance(message, dict) and provider.side(message) == "system"
         previous = chain[-1] if chain and (in_head or not opening) else ""
-        chain.append(hashlib.sha256((previous + providers.digest(message)).encode()).hexdigest()[:32])
+        chain.append(hashlib.sha256((previous + provider.digest(message)).encode()).hexdigest()[:32])
         head_length += in_head
-    return Reading(_envelope(format, before, body[at_byte:], earlier), body, ends, head_length, chain)
+    return Reading(_envelope(provider, before, body[at_byte:], earlier), body, ends, head_length, chain)
 
 
-def _envelope(format: Format, before: bytes, after: bytes, earlier: Reading | None) -> Envelope:
+def _envelope(provider: Provider, before: bytes, after: bytes, earlier: Reading | None) -> Envelope:
     if earlier and (earlier.envelope.before, earlier.envelope.after) == (before, after):
         return earlier.envelope
     # With a marker for the history, to notice a later field of the same name, which would win.
     fields = decode_object(b'%b"\\u0000"%b' % (before, after))
-    if fields[HISTORY_FIELD[format]] != ["\0"]:
+    if fields[provider.history_field] != ["\0"]:
         raise ValueError("the history is given twice")
-    return Envelope.of(format, fields, before, after)
+    return Envelope.of(provider, fields, before, after)
 
 
 def _messages(body: bytes, start: int, end: int) -> list[Json]:

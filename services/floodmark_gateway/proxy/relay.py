@@ -4,15 +4,17 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import httpx
 from fastapi import Response
 from starlette.types import Send
 
 from floodmark import jsontext
+from floodmark.jsontext import Json
+from floodmark.providers import Provider
+from floodmark.providers.recovery import Failure
+from floodmark.providers.streams import Stream
 from floodmark_gateway.proxy import errors
-from floodmark_gateway.proxy.streams import Watcher
 from floodmark_gateway.proxy.upstream import RawHeaders, cause_of, returned_headers
 
 # A refusal comes at once. A model that is silent for longer is thinking, and the caller should see signs of life.
@@ -20,28 +22,24 @@ _HELD_SECONDS = 5
 _DIAGNOSED_CHARACTERS = 32_000
 
 
-@dataclass
-class Failure:
-    status: int | None
-    text: str
-    reply: Response | None
+@dataclass(frozen=True)
+class RelayFailure(Failure):
+    reply: Response | None = None
     """What the caller gets if there is no retry. None if its stream has begun."""
-    streamed: str | None = None
     cut: bool = False
     """The stream stopped with no word of why."""
 
 
-def lost(error: httpx.HTTPError) -> Failure:
-    status, cause = cause_of(error)
-    return Failure(None, cause, errors.unreachable(status, cause))
-
-
 class Relay:
-    def __init__(self, send: Send) -> None:
-        self._send = send
+    def __init__(self, provider: Provider, send: Send) -> None:
+        self._provider, self._send = provider, send
         self.own_headers: RawHeaders = []
-        self.usage: Any = None
+        self.usage: Json = {}
         self.started = self.ended = False
+
+    def lost(self, error: httpx.HTTPError) -> RelayFailure:
+        status, cause = cause_of(error)
+        return RelayFailure(None, cause, reply=errors.unreachable(self._provider, status, cause))
 
     async def whole(self, reply: Response) -> None:
         await self.start(reply.status_code, reply.raw_headers)
@@ -62,7 +60,7 @@ class Relay:
             await self.write(chunk)
         await self.write(b"", last=True)
 
-    async def watched(self, reply: httpx.Response) -> Failure | None:
+    async def watched(self, reply: httpx.Response) -> RelayFailure | None:
         if reply.is_success and "text/event-stream" in reply.headers.get("content-type", ""):
             return await self._stream(reply)
         body = await reply.aread()
@@ -70,50 +68,50 @@ class Relay:
         if reply.is_success:
             with suppress(ValueError, RecursionError):
                 fields = jsontext.decode(body)
-        fields = fields if isinstance(fields, dict) else {}
-        # Some routers answer 200 with an error for a body.
-        if reply.is_error or fields.get("error"):
-            return Failure(reply.status_code, reply.text[:_DIAGNOSED_CHARACTERS], _as_given(reply, body))
-        self.usage = fields.get("usage")
+        read = self._provider.read_reply(fields)
+        if reply.is_error or read.is_error:
+            return RelayFailure(reply.status_code, reply.text[:_DIAGNOSED_CHARACTERS], reply=_as_given(reply, body))
+        self.usage = read.usage
         await self.whole(_as_given(reply, body))
         return None
 
-    async def _stream(self, reply: httpx.Response) -> Failure | None:
-        watcher, chunks = Watcher(), reply.aiter_bytes()
-        held, pending = await _opening(watcher, chunks)
+    async def _stream(self, reply: httpx.Response) -> RelayFailure | None:
+        stream, chunks = self._provider.stream(), reply.aiter_bytes()
+        held, pending = await _opening(stream, chunks)
         try:
-            if watcher.error and not watcher.has_output:
-                return Failure(reply.status_code, watcher.error, _as_given(reply, held))
-            if pending is None and not (watcher.has_output or watcher.finished):
-                return lost(httpx.ReadError("the stream ended"))
+            if stream.error and not stream.has_output:
+                return RelayFailure(reply.status_code, jsontext.to_text(stream.error), reply=_as_given(reply, held))
+            if pending is None and not (stream.has_output or stream.finished):
+                return self.lost(httpx.ReadError("the stream ended"))
             await self.start(reply.status_code, returned_headers(reply))
             await self.write(held)
             with suppress(httpx.HTTPError):
                 chunk = await pending if pending else None
                 while chunk is not None:
-                    await self.write(watcher.feed(chunk))
+                    await self.write(stream.feed(chunk))
                     chunk = await anext(chunks, None)
-                await self.write(watcher.close())
+                await self.write(stream.close())
         finally:
             # An SDK hangs up at the last event, which may be before the provider has closed its stream.
-            self.usage = watcher.usage or None
+            self.usage = stream.usage
             if pending:
                 pending.cancel()
                 await asyncio.gather(pending, return_exceptions=True)
-        if watcher.finished and not watcher.error:
+        if stream.finished and not stream.error:
             await self.write(b"", last=True)
             return None
-        status = reply.status_code if watcher.error else None
-        return Failure(status, watcher.error or "connection reset", None, watcher.text, cut=not watcher.error)
+        if stream.error:
+            return RelayFailure(reply.status_code, jsontext.to_text(stream.error), stream.text, shown=True)
+        return RelayFailure(None, "connection reset", stream.text, shown=True, cut=True)
 
 
-async def _opening(watcher: Watcher, chunks: AsyncIterator[bytes]) -> tuple[bytes, asyncio.Future[bytes | None] | None]:
+async def _opening(stream: Stream, chunks: AsyncIterator[bytes]) -> tuple[bytes, asyncio.Future[bytes | None] | None]:
     """The events up to the first output, and the read of what follows unless the stream has ended."""
     loop, held = asyncio.get_running_loop(), b""
     deadline = loop.time() + _HELD_SECONDS
     while True:
         pending = asyncio.ensure_future(anext(chunks, None))
-        if watcher.has_output or watcher.error:
+        if stream.has_output or stream.error:
             return held, pending
         try:
             await asyncio.wait([pending], timeout=deadline - loop.time())
@@ -123,8 +121,8 @@ async def _opening(watcher: Watcher, chunks: AsyncIterator[bytes]) -> tuple[byte
         if not pending.done() or loop.time() > deadline:
             return held, pending
         if (chunk := pending.result()) is None:
-            return held + watcher.close(), None
-        held += watcher.feed(chunk)
+            return held + stream.close(), None
+        held += stream.feed(chunk)
 
 
 def _as_given(reply: httpx.Response, body: bytes) -> Response:

@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from floodmark_gateway.proxy.call import Call
+from floodmark_gateway.proxy.call import ProxiedCall
 
 # What else an SDK with the gateway as its base URL may ask for. These are passed on untouched.
 RESOURCES = (
@@ -41,21 +41,21 @@ router = APIRouter(prefix="/v1")
 
 @router.post("/chat/completions", **_DOCUMENTED)
 async def proxy_chat_completions(request: Request) -> Response:
-    return Call(request, "openai")
+    return ProxiedCall(request, "openai")
 
 
 @router.post("/messages", **_DOCUMENTED)
 async def proxy_messages(request: Request) -> Response:
-    return Call(request, "anthropic")
+    return ProxiedCall(request, "anthropic")
 
 
 @router.post("/responses", **_DOCUMENTED)
 async def proxy_responses(request: Request) -> Response:
-    return Call(request, "responses")
+    return ProxiedCall(request, "responses")
 
 
 async def _pass_on(request: Request) -> Response:
-    return Call(request, None)
+    return ProxiedCall(request, None)
 
 
 others = APIRouter()

@@ -3,22 +3,23 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from datetime import datetime
 from typing import Any, Unpack
 
 from floodmark.client import recall_answers
-from floodmark.client.calling import Call, call_async
+from floodmark.client.calling import ModelCall, Steps, call_async
 from floodmark.client.context import Context
 from floodmark.client.fields import STEP_FIELDS, TERMS, History, StepFields, check_names, listed
 from floodmark.client.link import Link
 from floodmark.client.pass_through import passed_through
-from floodmark.client.provider_errors import describe_error
+from floodmark.client.paused import Paused
 from floodmark.client.session import Session
-from floodmark.errors import Paused, Rejected, Unavailable
+from floodmark.errors import Rejected, Unavailable
 from floodmark.history import parse_ref
 from floodmark.jsontext import Json
+from floodmark.providers.sdk import describe_error
 from floodmark.telemetry import current_traceparent
 from floodmark.wire import Hit, Page, RecallQuery, TaskInfo, parse_step, validated
 
@@ -42,7 +43,7 @@ class AsyncTask:
 
     async def prepare(self, messages: History | None = None, **fields: Unpack[StepFields]) -> Context:
         check_names(fields, STEP_FIELDS)
-        history = listed(messages)
+        history = listed(messages, self._session.terms | fields)
         if history is None or not self._pass_through:
             return await self._step(history, dict(fields))
         # An outage is waited out now and then, not at every step.
@@ -58,7 +59,7 @@ class AsyncTask:
         return context
 
     async def call(self, create: Callable[..., Any], messages: History | None = None, /, **arguments: Any) -> Any:
-        return await call_async(Call(self, messages, arguments), create)
+        return await call_async(ModelCall(self._steps(), messages, arguments), create)
 
     async def report_error(self, error: BaseException | Json, *, streamed: str | None = None) -> Context:
         report = error if isinstance(error, dict) else describe_error(error) or {"body": str(error)}
@@ -96,7 +97,7 @@ class AsyncTask:
     async def finish(self, messages: History | None = None, **fields: Unpack[StepFields]) -> None:
         check_names(fields, STEP_FIELDS)
         try:
-            await self._step(listed(messages), {**fields, "final": True})
+            await self._step(listed(messages, self._session.terms | fields), {**fields, "final": True})
         except Unavailable:
             if not self._pass_through:
                 raise
@@ -127,10 +128,16 @@ class AsyncTask:
         return await self._link.ask(lambda floodmark: floodmark.recall(self.task_id, search))
 
     async def answer_recall(self, arguments: str | Json) -> str:
-        return await recall_answers.answer(self, arguments)
+        return await recall_answers.answer(arguments, self.task_id, self.read, self.recall)
 
     async def delete(self) -> None:
         await self._link.ask(lambda floodmark: floodmark.delete(self.task_id))
+
+    def _steps(self) -> Steps:
+        def report(context: Context, error: Json) -> Awaitable[Context]:
+            return self._step(None, {"provider_error": error}, about=context)
+
+        return Steps(self.prepare, report, self._session.measure)
 
     async def _step(self, messages: list[Any] | None, fields: Json, about: Context | None = None) -> Context:
         if traceparent := current_traceparent():

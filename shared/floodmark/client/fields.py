@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 
 from floodmark.errors import Rejected
 from floodmark.jsontext import Json
+from floodmark.providers import PROVIDERS
 from floodmark.wire import Format
 
 History = Sequence[Any] | str
@@ -51,11 +52,11 @@ def check_names(fields: Mapping[str, Any], known: frozenset[str]) -> None:
         raise Rejected("unknown_field", f"Unknown field '{name}'. {cure}")
 
 
-def listed(messages: History | None) -> list[Any] | None:
+def listed(messages: History | None, terms: Mapping[str, Any]) -> list[Any] | None:
     if messages is None or isinstance(messages, list):
         return messages
     if isinstance(messages, str):
-        return [{"role": "user", "content": messages}]
+        return [PROVIDERS.get(terms.get("format", "openai"), PROVIDERS["openai"]).compose("user", messages)]
     if not isinstance(messages, Sequence):
         raise Rejected("invalid_field", f"'messages' must be a list of messages, not a {type(messages).__name__}.")
     return list(messages)

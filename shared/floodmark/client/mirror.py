@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from floodmark.client.values import copied, differences, field_of, same_message
+from floodmark.client.values import copied, differences, same_message
 from floodmark.jsontext import Json
+from floodmark.providers.sides import side_of_object
 
 WATCHED_MESSAGES = 256
 """The newest messages, in which even an edit made in place is noticed."""
@@ -56,7 +57,7 @@ class Mirror:
 
     def extend(self, messages: list[Any]) -> None:
         for message in messages if len(self) == len(self._head) else ():
-            if field_of(message, "role") not in ("system", "developer"):
+            if side_of_object(message) != "system":
                 break
             self._head.append(copied(message))
         self._objects += messages
@@ -88,6 +89,6 @@ class Shown:
     def opens(self, messages: list[Any], length: int) -> bool:
         """Whether the caller's history begins with this many of these messages."""
         ours = self.messages[:length]
-        if not 0 < length <= len(messages) or (field_of(ours[0], "role") == "system" and ours[0] != messages[0]):
+        if not 0 < length <= len(messages) or (side_of_object(ours[0]) == "system" and ours[0] != messages[0]):
             return False
         return all(same_message(ours[position], messages[position]) for position in differences(ours, messages))

@@ -1,18 +1,13 @@
 """Answers the model's calls to the recall tool."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 
 from pydantic import BaseModel, ValidationError
 
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import quoted
 from floodmark.jsontext import Json, encode
-from floodmark.wire import Hit
-
-if TYPE_CHECKING:
-    from floodmark.client.async_task import AsyncTask
+from floodmark.wire import Hit, Page
 
 _USAGE = 'Give either {"ref": "fm:12", "page": 1} to read, or {"query": "some words"} to search.'
 
@@ -23,14 +18,18 @@ class _Arguments(BaseModel):
     query: str | None = None
 
 
-async def answer(task: AsyncTask, arguments: str | Json) -> str:
+Read = Callable[[str, int], Awaitable[Page]]
+Search = Callable[[str], Awaitable[list[Hit]]]
+
+
+async def answer(arguments: str | Json, task_id: str, read: Read, search: Search) -> str:
     try:
         asked = _Arguments.model_validate_json(arguments if isinstance(arguments, str) else encode(arguments))
         if asked.ref:
-            page = await task.read(asked.ref, asked.page or 1)
+            page = await read(asked.ref, asked.page or 1)
             return page.text + (f"\nThere is more: ask for page {page.next_page}." if page.next_page else "")
         if asked.query:
-            return _listing(await task.recall(asked.query), task.task_id)
+            return _listing(await search(asked.query), task_id)
     except ValidationError:
         return _USAGE
     except Rejected as refusal:

@@ -7,10 +7,10 @@ from typing import Any
 from floodmark.client.context import Context
 from floodmark.client.fields import TERMS
 from floodmark.client.mirror import Mirror, Shown
-from floodmark.client.values import copied, encoded, field_of
+from floodmark.client.values import copied, encoded, plain
 from floodmark.errors import Rejected
 from floodmark.jsontext import Json
-from floodmark.providers import side_of
+from floodmark.providers.sides import side_of_object
 
 Exchange = Generator[bytes, Json, Context]
 """Yields steps, is sent their replies, and returns the last context."""
@@ -74,6 +74,10 @@ class Session:
 
     def is_last(self, context: Context) -> bool:
         return self.last is not None and context.context_id == self.last.context_id
+
+    def measure(self, context: Context, seconds: float, usage: Any) -> None:
+        if self.is_last(context):
+            self.measured = {"duration_ms": round(1000 * seconds, 1)} | ({"usage": plain(usage)} if usage else {})
 
     def unsent(self, messages: list[Any]) -> list[Any] | None:
         """What the history adds to the last context, or None if it does not follow from it."""
@@ -170,8 +174,7 @@ def _batches(messages: list[Any]) -> Iterator[list[Any]]:
     start = size_bytes = 0
     replying = True
     for position, message in enumerate(messages):
-        kind = {"role": field_of(message, "role"), "type": field_of(message, "type")}
-        was_replying, replying = replying, side_of(kind) == "assistant"
+        was_replying, replying = replying, side_of_object(message) == "assistant"
         if size_bytes > _BATCH_BYTES // 2 and replying and not was_replying:
             yield messages[start:position]
             start, size_bytes = position, 0

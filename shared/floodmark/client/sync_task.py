@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Unpack
 
 from floodmark.client.async_task import AsyncTask
-from floodmark.client.calling import Call, call_sync
+from floodmark.client.calling import ModelCall, call_sync
 from floodmark.client.context import Context
 from floodmark.client.fields import History, StepFields
 from floodmark.client.portal import Portal
@@ -38,7 +38,7 @@ class Task:
         `arguments` are step fields, or else go to `create`. With `stream=True` the result yields the SDK's events.
         A stream that was cut is never retried: call again for the rest of it, or with `rewind=True` to start over.
         """
-        return call_sync(Call(self._async, messages, arguments), create, self._run)
+        return call_sync(ModelCall(self._async._steps(), messages, arguments), create, self._run)
 
     def report_error(self, error: BaseException | Json, *, streamed: str | None = None) -> Context:
         """Says that the last context failed, by the SDK's exception or `{status, body}`. See its `diagnosis.retry`."""

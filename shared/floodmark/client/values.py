@@ -12,11 +12,10 @@ from pydantic import BaseModel
 from floodmark import providers
 from floodmark.errors import Rejected
 from floodmark.jsontext import Json
+from floodmark.providers.sdk import sent_fields
 
 _CHUNK = 128
 _TOO_DEEP = "A value is nested too deep. Send the deep value as a string."
-# What the SDKs' parsing and streaming helpers add to a reply. Providers refuse them in a request.
-_HELPER_FIELDS = {"parsed", "parsed_arguments", "parsed_output"}
 
 
 def copied(value: Any) -> Any:
@@ -39,14 +38,7 @@ def differences(ours: list[Any], theirs: list[Any]) -> Iterator[int]:
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, BaseModel):
-        # An SDK's object: the fields that the provider sent, under the provider's names.
-        fields = {name: field.alias or name for name, field in type(value).model_fields.items()}
-        given = value.model_fields_set - _HELPER_FIELDS
-        return {
-            fields.get(name, name): item
-            for name, item in value
-            if name in given and (item is not None or name == "content")
-        }
+        return sent_fields(value)
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, Mapping):
@@ -75,10 +67,3 @@ def same_message(ours: Any, theirs: Any) -> bool:
     left: Json = plain(ours)
     right: Json = plain(theirs)
     return providers.digest(left) == providers.digest(right)
-
-
-def field_of(value: Any, *path: str) -> Any:
-    """From SDK objects and dicts alike. None where the path ends early."""
-    for name in path:
-        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
-    return value

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from floodmark import providers
 from floodmark.history.state import ContextRecipe, StepRecord
 from floodmark.history.view import OWN_MESSAGE, WHOLE_MESSAGE, View
 from floodmark.jsontext import Json
+from floodmark.providers import PROVIDERS, keep_newest_markers
 from floodmark.recall_tool import with_recall_tool
 from floodmark.wire import Context, Format, ShadowReport
 
@@ -24,56 +24,43 @@ class Preamble:
 
 
 def show(format: Format, view: View, seq: int, message: Json) -> Json:
+    provider = PROVIDERS[format]
     if whole := (faces := view.faces.get(seq, {})).get(WHOLE_MESSAGE):
-        message = providers.assistant_message(whole)
+        message = provider.compose("assistant", whole)
     elif faces:
-        message = providers.rewrite(format, message, faces)
+        message = provider.rewrite(message, faces)
     for note in view.notes.get(seq, ()):
-        message = providers.with_note(format, message, note.text)
+        message = provider.with_note(message, note.text)
     return message
 
 
-def own_message(view: View) -> list[Json]:
+def own_message(view: View, format: Format = "openai") -> list[Json]:
     notes = view.notes.get(OWN_MESSAGE)
-    return [providers.user_message("\n\n".join(note.text for note in notes))] if notes else []
+    return [PROVIDERS[format].compose("user", "\n\n".join(note.text for note in notes))] if notes else []
 
 
-def continuation(partial: str | None) -> list[Json]:
-    return (
-        [providers.assistant_message(partial), providers.user_message(CONTINUE)] if partial and partial.strip() else []
-    )
+def continuation(partial: str | None, format: Format = "openai") -> list[Json]:
+    compose = PROVIDERS[format].compose
+    return [compose("assistant", partial), compose("user", CONTINUE)] if partial and partial.strip() else []
 
 
 def assemble(frame: ContextRecipe, preamble: Preamble, body: Sequence[Json], marked: Sequence[int]) -> list[Json]:
     """`marked` lists the positions in `body` that hold cache markers."""
-    messages = [*preamble.head, *body, *continuation(frame.partial)]
-    if (
-        len(messages) > len(preamble.head) + len(body)
-        and body
-        and frame.format != "responses"
-        and _is_prefill(body[-1])
-    ):
-        prefill, partial = body[-1], frame.partial or ""
-        is_text = isinstance(prefill["content"], str)
-        joined = (
-            prefill | {"content": prefill["content"] + partial}
-            if is_text
-            else providers.with_note(frame.format, prefill, partial)
-        )
-        messages[-3:-1] = [joined]
+    provider, ending = PROVIDERS[frame.format], continuation(frame.partial, frame.format)
+    messages = [*preamble.head, *body, *ending]
+    if ending and body and (prefilled := provider.continued(body[-1], frame.partial or "")):
+        messages[-3:-1] = [prefilled]
     if marked:
-        taken = providers.marker_count([preamble.head, preamble.system, preamble.tools])
-        providers.keep_newest_markers(messages, [len(preamble.head) + position for position in marked], taken)
+        taken = provider.marker_count([preamble.head, preamble.system, preamble.tools])
+        keep_newest_markers(messages, [len(preamble.head) + position for position in marked], taken)
     return messages
 
 
-def _is_prefill(message: Json) -> bool:
-    return message.get("role") == "assistant" and bool(message.get("content"))
-
-
 def render(frame: ContextRecipe, preamble: Preamble, view: View, messages: Mapping[int, Json]) -> list[Json]:
-    body = own_message(view) + [show(frame.format, view, seq, messages[seq]) for seq in view.visible(frame.branch)]
-    return assemble(frame, preamble, body, [i for i, message in enumerate(body) if providers.marker_count(message)])
+    body = own_message(view, frame.format)
+    body += [show(frame.format, view, seq, messages[seq]) for seq in view.visible(frame.branch)]
+    marker_count = PROVIDERS[frame.format].marker_count
+    return assemble(frame, preamble, body, [i for i, message in enumerate(body) if marker_count(message)])
 
 
 def wants_messages(record: StepRecord) -> bool:

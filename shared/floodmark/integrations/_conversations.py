@@ -10,12 +10,12 @@ from cachetools import LRUCache
 
 from floodmark import jsontext
 from floodmark.client import AsyncClient, AsyncTask, Client
-from floodmark.client.calling import Call
+from floodmark.client.calling import ModelCall
 from floodmark.client.fields import TERMS, check_names
-from floodmark.client.provider_errors import describe_error
 from floodmark.errors import ConfigurationError, Rejected
 from floodmark.integrations._translation import Translation
 from floodmark.jsontext import Json
+from floodmark.providers.sdk import describe_error
 from floodmark.recall_tool import with_recall_tool
 
 [RECALL_FUNCTION] = with_recall_tool("responses", None)
@@ -47,7 +47,7 @@ class Conversations:
 
     def call(self, conversation: Conversation, messages: Any, /, **found: Any) -> "FrameworkCall":
         """`found` is what the framework's request says. The adapter's own arguments outrank it."""
-        return FrameworkCall(conversation.task, messages, found | self.terms)
+        return FrameworkCall(conversation.task._steps(), messages, found | self.terms)
 
     def run(self, work: Coroutine[Any, Any, Any]) -> Any:
         if isinstance(self._client, Client):
@@ -61,7 +61,7 @@ class Conversations:
         return conversation
 
 
-class FrameworkCall(Call):
+class FrameworkCall(ModelCall):
     async def prepare(self) -> None:
         try:
             await super().prepare()

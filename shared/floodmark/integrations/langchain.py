@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 from floodmark.client import RECALL_TOOL, AsyncClient, Client
 from floodmark.client.fields import Terms
-from floodmark.client.values import field_of
 from floodmark.integrations._conversations import (
     RECALL_FUNCTION,
     Conversation,
@@ -18,6 +17,7 @@ from floodmark.integrations._conversations import (
 )
 from floodmark.integrations._extras import needing
 from floodmark.jsontext import Json
+from floodmark.providers.sdk import field_of
 
 with needing("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse

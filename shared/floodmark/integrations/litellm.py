@@ -9,13 +9,16 @@ from cachetools import TTLCache
 from fastapi import HTTPException
 
 from floodmark import providers
-from floodmark.client import AsyncClient, Client
+from floodmark.client import AsyncClient, Client, Paused
 from floodmark.client.fields import Terms, listed
-from floodmark.client.values import field_of, plain
-from floodmark.errors import Paused, Rejected, Unavailable
+from floodmark.client.values import plain
+from floodmark.errors import Rejected, Unavailable
 from floodmark.integrations._conversations import Conversations, FrameworkCall, fingerprint, usage_of
 from floodmark.integrations._extras import needing
 from floodmark.jsontext import Json
+from floodmark.providers.recovery import Failure
+from floodmark.providers.sdk import field_of
+from floodmark.wire import Format
 
 with needing("litellm"):
     from litellm.integrations.custom_logger import CustomLogger
@@ -24,12 +27,8 @@ __all__ = ["FloodmarkHook"]
 
 log = logging.getLogger("floodmark.litellm")
 
-# By LiteLLM's call type: the format, and its fields for the history and the system prompt.
-_ROUTES = {
-    "completion": ("openai", "messages", None),
-    "anthropic_messages": ("anthropic", "messages", "system"),
-    "responses": ("responses", "input", "instructions"),
-}
+# By LiteLLM's call type.
+_FORMATS: dict[str, Format] = {"completion": "openai", "anthropic_messages": "anthropic", "responses": "responses"}
 _OUTPUT_CAPS = ("max_completion_tokens", "max_output_tokens", "max_tokens")
 _CALLS_UNDER_WAY, _LONGEST_CALL_SECONDS = 4096, 3600
 
@@ -47,19 +46,20 @@ class FloodmarkHook(CustomLogger):  # type: ignore[misc]
         self._warned: set[str] = set()
 
     async def async_pre_call_hook(self, user_api_key_dict: Any, cache: Any, data: Json, call_type: str) -> Json:
-        route = _ROUTES.get(call_type) or _ROUTES.get(call_type.removeprefix("a"))
-        # With these the provider holds the history.
-        if not route or not data.get(route[1]) or data.get("previous_response_id") or data.get("conversation"):
+        if not (format := _FORMATS.get(call_type) or _FORMATS.get(call_type.removeprefix("a"))):
             return data
-        format, history_field, system_field = route
-        cap_field = next((name for name in _OUTPUT_CAPS if data.get(name)), None)
+        provider = providers.PROVIDERS[format]
+        if not data.get(provider.history_field) or any(map(data.get, provider.held_history_fields)):
+            return data
+        history_field, system_field = provider.history_field, provider.system_field
+        cap_field = next(filter(data.get, _OUTPUT_CAPS), None)
         model, window = _deployment(data.get("model"))
         if not (window or self._knows(model)):
             return data
         found = {"format": format, "model": model, "window": window, "tools": data.get("tools")}
         found |= {"system": data.get(system_field or ""), "max_output_tokens": data.get(cap_field or "")}
         try:
-            history = listed(data[history_field]) or []
+            history = listed(data[history_field], found) or []
             call = await self._prepared(_task_id(user_api_key_dict, data, format, history), history, found)
         except (Paused, Rejected, Unavailable) as error:
             raise HTTPException(503 if isinstance(error, Unavailable) else 400, f"Floodmark: {error}") from error
@@ -70,7 +70,7 @@ class FloodmarkHook(CustomLogger):  # type: ignore[misc]
         data[history_field] = plain(call.context.messages)
         data["model"] = call.other_model or data["model"]
         if cap := call.other_output_cap:
-            data[cap_field or ("max_output_tokens" if format == "responses" else "max_tokens")] = cap
+            data[cap_field or provider.output_fields[-1]] = cap
         return data
 
     async def async_log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
@@ -85,9 +85,7 @@ class FloodmarkHook(CustomLogger):  # type: ignore[misc]
         # Only the provider's errors name one; the proxy's own limits say nothing about the context.
         if call and field_of(original_exception, "llm_provider"):
             with suppress(Paused):
-                await call.recover(
-                    {"status": field_of(original_exception, "status_code"), "body": str(original_exception)}
-                )
+                await call.recover(Failure(field_of(original_exception, "status_code"), str(original_exception)))
 
     async def _prepared(self, task_id: str, history: list[Any], found: Json) -> FrameworkCall:
         call = self._conversations.call(self._conversations.named(task_id), history, **found)

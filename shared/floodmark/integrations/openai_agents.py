@@ -9,10 +9,10 @@ from typing import Any, Unpack
 from floodmark.client import RECALL_TOOL, AsyncClient, Client
 from floodmark.client.calling import attempt_async, stream_async
 from floodmark.client.fields import Terms
-from floodmark.client.values import field_of
 from floodmark.integrations._conversations import RECALL_FUNCTION, Conversations, FrameworkCall, usage_of
 from floodmark.integrations._extras import needing
 from floodmark.jsontext import Json
+from floodmark.providers.sdk import field_of
 
 with needing("openai-agents"):
     from agents import FunctionTool, Handoff, Model, ModelResponse, ModelSettings, MultiProvider, Tool

@@ -1,27 +1,66 @@
-"""The message methods that the formats made of typed blocks share."""
+"""What the formats made of typed blocks share: Chat Completions, Anthropic Messages and Responses."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from floodmark import jsontext
+from floodmark.errors import Rejected
 from floodmark.jsontext import Json
-from floodmark.providers import checking, editing, markers, matching, parts, sides
+from floodmark.providers import checking, editing, markers, matching, sides
+from floodmark.providers.bodies import Ending, Reply, Request
+from floodmark.providers.parts import Part, parts_of, readable
+from floodmark.providers.sdk import as_data, object_at
 from floodmark.wire import Format
 
+_LEAST_THINKING_TOKENS = 1024
+_ERRORS = {401: "authentication_error", 403: "permission_error", 413: "request_too_large", 429: "rate_limit_error"}
+# One table, since gateways pass a vendor's word on under any format.
+_ENDINGS: dict[Ending, tuple[str, ...]] = {
+    "cut_off": ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "model_length"),
+    "refused": ("content_filter", "sensitive", "refusal"),
+    # Some servers report a failure halfway in a successful reply, with the text so far.
+    "failed": ("error", "aborted", "network_error", "insufficient_system_resource"),
+}
 
-class BlockMessages:
+
+def blocks_of(message: Any) -> list[Any]:
+    content = message.get("content") if isinstance(message, dict) else None
+    if content and isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return content if isinstance(content, list) else []
+
+
+def type_of(block: Any) -> str:
+    return str(block.get("type")) if isinstance(block, dict) else "text"
+
+
+class BlockFormat(ABC):
+    name: Format
+    history_field = "messages"
+    system_field: str | None = None
+    output_fields: tuple[str, ...]
+    held_history_fields: tuple[str, ...] = ()
+    usage_options: Json = {}
+    replies_in_items = False
+    _own_blocks: tuple[str, ...] = ()
+    _error_heading = b"event: error\n"
+
     side = staticmethod(sides.side_of)
-    readable = staticmethod(parts.readable)
+    parts = staticmethod(parts_of)
+    readable = staticmethod(readable)
     digest = staticmethod(matching.digest)
     marker_count = staticmethod(markers.marker_count)
 
-    def __init__(self, name: Format) -> None:
-        self.name = name
+    @abstractmethod
+    def _output(self, body: Json) -> tuple[list[Any], Any]:
+        """A reply's messages, unchecked, and the provider's word for why it ended."""
 
     def check(self, message: Any, position: int) -> None:
         checking.check_message(self.name, message, position)
 
-    def system_parts(self, system: Any) -> list[parts.Part]:
-        return self.parts({"role": "system", "content": system})
+    def system_parts(self, system: Any) -> list[Part]:
+        return parts_of({"role": "system", "content": system})
 
     def pairing(self) -> checking.Exchanges:
         return checking.Exchanges(self.name)
@@ -35,7 +74,89 @@ class BlockMessages:
     def with_note(self, message: Json, note: str) -> Json:
         return editing.with_note(self.name, message, note)
 
+    def continued(self, message: Json, text: str) -> Json | None:
+        if self.replies_in_items or message.get("role") != "assistant" or not (begun := message.get("content")):
+            return None
+        return message | {"content": begun + text} if isinstance(begun, str) else self.with_note(message, text)
+
+    def is_stub(self, message: Json) -> bool:
+        if message.get("role") == "assistant":
+            return not any(map(message.get, ("content", "tool_calls", "function_call", "refusal", "audio")))
+        return message.get("type") == "reasoning"
+
     def compose(self, side: Literal["user", "assistant"], text: str) -> Json:
         return {"role": side, "content": text}
 
-    parts = staticmethod(parts.parts_of)
+    def split(self, message: Json) -> list[Json]:
+        return [message]
+
+    def joined(self, messages: Sequence[Json]) -> list[Json]:
+        return list(messages)
+
+    def claims(self, body: Json, messages: Sequence[Any]) -> bool:
+        return any(type_of(block) in self._own_blocks for message in messages for block in blocks_of(message))
+
+    def read_request(self, body: Json) -> Request:
+        model, history = body.get("model"), body.get(self.history_field)
+        if self.replies_in_items and isinstance(history, str):
+            history = [self.compose("user", history)]
+        # Some servers take -1 for "no limit".
+        capped = next((name for name in self.output_fields if type(body.get(name)) is int and body[name] > 0), None)
+        return Request(
+            model if model and isinstance(model, str) else None,
+            history if isinstance(history, list) else None,
+            body.get(self.system_field) if self.system_field else None,
+            body.get("tools") or body.get("functions") or None,
+            body[capped] if capped else None,
+            capped,
+        )
+
+    def write_request(self, request: Request) -> Json:
+        body: Json = {"model": request.model, "tools": request.tools or None, self.history_field: request.messages}
+        if field := self._system_field_for(request.system):
+            body[field] = request.system or None
+        elif request.system:
+            body[self.history_field] = [{"role": "system", "content": request.system}, *(request.messages or ())]
+        return {name: value for name, value in (body | self._cap(request)).items() if value is not None}
+
+    def _system_field_for(self, system: Any) -> str | None:
+        return self.system_field
+
+    def _cap(self, request: Request) -> Json:
+        return {self.output_fields[0]: request.output_tokens}
+
+    def amendments(self, body: Json, model: str | None, output_tokens: int | None) -> Json:
+        asked = self.read_request(body)
+        changes: Json = {"model": model} if model and model != asked.model else {}
+        if not (tokens := output_tokens) or tokens == asked.output_tokens:
+            return changes
+        names = [name for name in self.output_fields if name in body] or self.output_fields[:1]
+        # Anthropic refuses a thinking budget that is not below the cap, also through a gateway of another format.
+        if isinstance(budget := object_at(body, "thinking").get("budget_tokens"), int) and budget >= tokens:
+            lowered = body["thinking"] | {"budget_tokens": max(tokens // 2, _LEAST_THINKING_TOKENS)}
+            changes["thinking"] = lowered if tokens > _LEAST_THINKING_TOKENS else {"type": "disabled"}
+        return changes | dict.fromkeys(names, tokens)
+
+    def read_reply(self, body: Any) -> Reply:
+        body = body if isinstance(body := as_data(body), dict) else {}
+        messages, reason = self._output(body)
+        try:
+            for position, message in enumerate(messages):
+                self.check(message, position)
+            parts = [part for message in messages for part in parts_of(message)]
+        except (Rejected, TypeError, RecursionError):
+            messages, parts = [], []
+        is_error = bool(body.get("error"))
+        usual: Ending = "complete" if messages and not is_error else "failed"
+        ending = next((ending for ending, reasons in _ENDINGS.items() if reason in reasons), usual)
+        return Reply(messages, parts, ending, object_at(body, "usage"), is_error)
+
+    def error_body(self, status: int, code: str, message: str) -> Json:
+        """OpenAI's shape and Anthropic's do not clash."""
+        kind = _ERRORS.get(status, "api_error" if status >= 500 else "invalid_request_error")
+        return {"type": "error", "error": {"type": kind, "code": code, "message": message, "param": None}}
+
+    def error_event(self, status: int, code: str, message: str) -> bytes:
+        # The Responses SDK reads these two from the event itself.
+        flat = {"code": code, "message": message} if self.replies_in_items else {}
+        return b"%bdata: %b\n\n" % (self._error_heading, jsontext.encode(self.error_body(status, code, message) | flat))

@@ -1,17 +1,29 @@
-"""What the rest of Floodmark may ask of a message format."""
+"""What the rest of Floodmark may ask of a model API."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from floodmark.jsontext import Json
+from floodmark.providers.bodies import Reply, Request
 from floodmark.providers.checking import Exchanges
 from floodmark.providers.parts import Part
 from floodmark.providers.sides import Side
+from floodmark.providers.streams import Stream
 from floodmark.wire import Format
 
 
 class Provider(Protocol):
     name: Format
+    history_field: str
+    system_field: str | None
+    output_fields: tuple[str, ...]
+    """The names of the output cap, the newest first."""
+    held_history_fields: tuple[str, ...]
+    """With one of these the provider keeps the history, so it can be neither counted nor shortened."""
+    usage_options: Json
+    """What a request must add for its stream to report usage."""
+    replies_in_items: bool
+    """Whether one reply may be several messages."""
 
     def check(self, message: Any, position: int) -> None:
         """Raises `Rejected` for what the provider would refuse. The other methods take checked messages."""
@@ -35,6 +47,44 @@ class Provider(Protocol):
 
     def with_note(self, message: Json, note: str) -> Json: ...
 
+    def continued(self, message: Json, text: str) -> Json | None:
+        """A reply that the caller began for the model, with this text after it. None for any other message."""
+
+    def is_stub(self, message: Json) -> bool:
+        """Whether it is what an interrupted reply leaves, with which no turn may end."""
+
     def compose(self, side: Literal["user", "assistant"], text: str) -> Json: ...
 
+    def result(self, call: Part, text: str, *, failed: bool = False) -> Json:
+        """A message that answers one call. Those of one reply go through `joined`."""
+
+    def split(self, message: Json) -> list[Json]:
+        """Each of its results as a message, and then whatever else it holds."""
+
+    def joined(self, messages: Sequence[Json]) -> list[Json]:
+        """The reverse: one reply's results, and any message of the user's after them, as the provider takes them."""
+
     def marker_count(self, node: Any) -> int: ...
+
+    def tool(self, name: str, description: str, schema: Json) -> Json: ...
+
+    def claims(self, body: Json, messages: Sequence[Any]) -> bool:
+        """Whether an unchecked request bears this format's marks."""
+
+    def read_request(self, body: Json) -> Request: ...
+
+    def write_request(self, request: Request) -> Json:
+        """The body, which is also the SDK's keyword arguments."""
+
+    def amendments(self, body: Json, model: str | None, output_tokens: int | None) -> Json:
+        """The fields to set in a caller's own body, for this model and output cap where they are given."""
+
+    def read_reply(self, body: Any) -> Reply:
+        """From JSON or an SDK's object. Never raises."""
+
+    def stream(self) -> Stream: ...
+
+    def error_body(self, status: int, code: str, message: str) -> Json:
+        """Floodmark's own error, in the shape that the provider's SDK shows."""
+
+    def error_event(self, status: int, code: str, message: str) -> bytes: ...

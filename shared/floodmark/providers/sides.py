@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from floodmark.jsontext import Json
+from floodmark.providers.sdk import field_of
 
 Side = Literal["system", "user", "assistant", "tool"]
 
@@ -20,6 +21,11 @@ def side_of(message: Json) -> Side:
     if message.get("execution") == "server" or kind == "clock_call_output":
         return "assistant"
     return "tool" if kind.endswith(("_output", "_response")) else "assistant"
+
+
+def side_of_object(message: Any) -> Side:
+    """For a caller's unchecked message, which may be an SDK's object."""
+    return side_of({name: field_of(message, name) for name in ("role", "type")})
 
 
 def leading_system_count(messages: Sequence[Any]) -> int:

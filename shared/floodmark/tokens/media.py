@@ -1,11 +1,10 @@
 """What an image, a sound or a file costs. Where a family's models differ, the dearest formula counts."""
 
-import base64
 import math
 from collections.abc import Callable
-from typing import Any
 
 from floodmark.jsontext import Json
+from floodmark.providers.media import Media, contents_of
 from floodmark.tokens.measure import image_pixels, pdf_pages, wav_seconds
 from floodmark.tokens.text import tokenizer_named
 
@@ -22,68 +21,21 @@ _OTHER_PAGE_TOKENS = 3000
 _AUDIO_TOKENS_PER_SECOND = {"openai": 10}
 _OTHER_AUDIO_TOKENS_PER_SECOND = 32
 
-_CONTAINERS = ("source", "image_url", "input_audio", "audio", "audio_url", "file", "video_url")
-_DATA_FIELDS = ("data", "file_data", "base64", "url", "image_url", "audio_url", "file_url", "result")
-
 
 def media_tokens(block: Json, family: str) -> int:
     """The tokens of one image, audio, video, file or document block, in any message format. Never raises."""
-    fields = _flattened(block)
-    kind = str(block.get("type"))
-    # Anthropic's text documents, and the labels of any document, are read as text.
-    labels = _text_tokens(fields.get("title"), fields.get("context"), fields.get("filename"))
-    if fields.get("type") == "text":
-        return labels + _text_tokens(fields.get("data"))
-    if fields.get("type") == "content":
-        return labels + _content_tokens(fields.get("content"), family)
-    media_type, data = _inline_data(fields)
-    kinds = f"{kind} {media_type}"
-    if "image" in kinds or "screenshot" in kinds:
-        return labels + _image_tokens(data, str(fields.get("detail")), family)
-    if "audio" in kinds:
-        return labels + _audio_tokens(data, family)
-    if "video" in kinds:
-        return labels + _UNSEEN_VIDEO_TOKENS
-    return labels + _file_tokens(data, family)
+    return sum(_tokens(content, family) for content in contents_of(block))
 
 
-def _flattened(block: Json) -> Json:
-    """The formats nest the same few fields under different names."""
-    fields = dict(block)
-    for name in _CONTAINERS:
-        if isinstance(inner := block.get(name), dict):
-            fields.update(inner)
-    return fields
-
-
-def _inline_data(fields: Json) -> tuple[str, bytes]:
-    """The declared media type and the bytes, which are empty if they are not in the block."""
-    media_type = str(fields.get("media_type") or fields.get("mime_type") or "")
-    text = next((value for name in _DATA_FIELDS if isinstance(value := fields.get(name), str) and value), "")
-    if text.startswith("data:"):
-        media_type, _, text = text.partition(",")
-    elif ":" in text[:16]:
-        return media_type, b""
-    try:
-        return media_type, base64.urlsafe_b64decode(text + "==")
-    except ValueError:
-        return media_type, b""
-
-
-def _text_tokens(*texts: object) -> int:
-    return sum(tokenizer_named("o200k_base").count(text) for text in texts if isinstance(text, str))
-
-
-def _content_tokens(content: Any, family: str) -> int:
-    if not isinstance(content, list):
-        return _text_tokens(content)
-    return sum(
-        _image_tokens(_inline_data(_flattened(part))[1], "auto", family)
-        if part.get("type") == "image"
-        else _text_tokens(part.get("text"))
-        for part in content
-        if isinstance(part, dict)
-    )
+def _tokens(content: Media | str, family: str) -> int:
+    if isinstance(content, str):
+        return tokenizer_named("o200k_base").count(content)
+    if content.kind == "image":
+        width, height = image_pixels(content.data) or _UNSEEN_PIXELS
+        return _IMAGE_FORMULAS.get(family, _other_image)(width, height, content.detail)
+    if content.kind == "video":
+        return _UNSEEN_VIDEO_TOKENS
+    return (_audio_tokens if content.kind == "audio" else _file_tokens)(content.data, family)
 
 
 def _audio_tokens(data: bytes, family: str) -> int:
@@ -96,13 +48,8 @@ def _file_tokens(data: bytes, family: str) -> int:
     if b"%PDF-" in data[:1024]:
         pages = pdf_pages(data)
     elif data and b"\0" not in data[:1024]:
-        return _text_tokens(data.decode(errors="replace"))
+        return _tokens(data.decode(errors="replace"), family)
     return (pages or _UNSEEN_PAGES) * _PAGE_TOKENS.get(family, _OTHER_PAGE_TOKENS)
-
-
-def _image_tokens(data: bytes, detail: str, family: str) -> int:
-    width, height = image_pixels(data) or _UNSEEN_PIXELS
-    return _IMAGE_FORMULAS.get(family, _other_image)(width, height, detail)
 
 
 def _patches(width: float, height: float, side: int, long_edge: float = math.inf) -> int:

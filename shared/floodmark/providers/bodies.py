@@ -1,0 +1,42 @@
+"""A request and a reply, whatever their format."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from floodmark.jsontext import Json
+from floodmark.providers.parts import Part
+
+Ending = Literal["complete", "cut_off", "refused", "failed"]
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str | None
+    messages: list[Any] | None
+    system: Any = None
+    tools: list[Json] | None = None
+    output_tokens: int | None = None
+    output_field: str | None = None
+    """The caller's name for the output cap, which is used if the format has it."""
+    reserve_tokens: int | None = None
+    """The output cap for a format that requires one."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    messages: list[Json]
+    """As they go back into the history, thinking and signatures included. None of them if they are not valid."""
+    parts: list[Part]
+    ending: Ending
+    usage: Json
+    is_error: bool
+    """Some routers answer 200 with an error for a body."""
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if part.kind == "text")
+
+    @property
+    def calls(self) -> list[Part]:
+        """Those that the caller must answer."""
+        return [part for part in self.parts if part.kind == "call"]

@@ -1,0 +1,76 @@
+"""The objects and exceptions of providers' SDKs, as plain data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from floodmark.errors import FloodmarkError
+from floodmark.jsontext import Json
+
+# By name: the SDKs and their HTTP libraries each have their own, and none of them need be installed.
+_FAILURES_WITHOUT_STATUS = {"APIError", "TransportError", "ConnectionError", "TimeoutError", "ChunkedEncodingError"}
+_MOST_CAUSES = 8
+_MOST_CHARACTERS = 20_000
+# What the SDKs' parsing and streaming helpers add to a reply. Providers refuse them in a request.
+_HELPER_FIELDS = {"parsed", "parsed_arguments", "parsed_output"}
+
+
+def field_of(value: Any, *path: str) -> Any:
+    """From SDK objects and dicts alike. None where the path ends early."""
+    for name in path:
+        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    return value
+
+
+def object_at(node: Any, name: str) -> Json:
+    return found if isinstance(node, dict) and isinstance(found := node.get(name), dict) else {}
+
+
+def sent_fields(value: BaseModel) -> Json:
+    """The fields that the provider sent, under the provider's names."""
+    aliases = {name: field.alias or name for name, field in type(value).model_fields.items()}
+    given = value.model_fields_set - _HELPER_FIELDS
+    return {
+        aliases.get(name, name): item
+        for name, item in value
+        if name in given and (item is not None or name == "content")
+    }
+
+
+def as_data(value: Any, depth: int = 8) -> Any:
+    """A reply or an event as dicts and lists, whoever's objects it is made of."""
+    if isinstance(value, list):
+        return [as_data(item, depth) for item in value]
+    if not depth or isinstance(value, str | dict) or not hasattr(value, "__dict__"):
+        return value
+    fields = (dict(value) if isinstance(value, BaseModel | Mapping) else vars(value)).items()
+    return {name: as_data(item, depth - 1) for name, item in fields if item is not None and name[:1] != "_"}
+
+
+def describe_error(error: BaseException) -> Json | None:
+    """As a step's `provider_error`, or None for a fault of the caller's own code. Frameworks wrap it in theirs."""
+    cause: BaseException | None = error
+    for _ in range(_MOST_CAUSES):
+        if cause is None or isinstance(cause, FloodmarkError):
+            break
+        status = field_of(cause, "status_code") or field_of(cause, "response", "status_code")
+        if isinstance(status, int):
+            # An error inside a stream comes with the 200 that opened it.
+            return {"status": status if status >= 400 else None, "body": _body(cause)}
+        if any(kind.__name__ in _FAILURES_WITHOUT_STATUS for kind in type(cause).__mro__):
+            return {"status": None, "body": _body(cause)}
+        cause = cause.__cause__
+    return None
+
+
+def _body(error: BaseException) -> Json | str:
+    body = field_of(error, "body")
+    if isinstance(body, dict) and body and len(str(body)) <= _MOST_CHARACTERS:
+        return body
+    if not body and field_of(error, "response", "is_closed") is not False:
+        try:
+            body = field_of(error, "response", "text")
+        except RuntimeError:  # httpx, for a streamed reply that was never read.
+            body = None
+    return str(body or f"{type(error).__name__}: {error}")[:_MOST_CHARACTERS]
