@@ -14,7 +14,7 @@ import httpx
 import pytest
 import yaml
 
-from floodmark_host.replay.sample import sample_run
+from floodmark_host.replay.readers.sample import sample_run
 from tests.support.collector import Collector
 from tests.support.running import Floodmark
 from tests.support.servers import RedisServer, free_port, missing

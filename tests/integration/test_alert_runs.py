@@ -8,7 +8,7 @@ import uuid
 import httpx
 
 from floodmark.history import TaskKey
-from floodmark_host.replay.reader import model_calls
+from floodmark_host.replay.readers.run import model_calls
 from tests.support.outcomes import START
 from tests.support.receivers import FeishuBot, WebhookReceiver, card_text
 from tests.support.running import hosted, hosted_gateway

@@ -9,7 +9,7 @@ import pytest
 
 from floodmark.errors import Unavailable
 from floodmark.tasks.records import Records
-from floodmark_host.replay import sample
+from floodmark_host.replay.readers import sample
 from tests.support.collector import Collector
 from tests.support.commands import floodmark
 from tests.support.histories import assistant, exchange, generate, user

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from floodmark.errors import Rejected
-from floodmark_host.replay import documents
-from floodmark_host.replay.reader import read_run
-from floodmark_host.replay.repair import NO_RESULT
+from floodmark_host.replay.readers import documents
+from floodmark_host.replay.readers.repair import NO_RESULT
+from floodmark_host.replay.readers.run import read_run
 from tests.support.histories import assistant, exchange, generate, histories, request_body, user
 from tests.support.provider import FORMATS, refusal
 
@@ -202,9 +202,9 @@ def test_real_transcripts_need_no_repair(shared_dir):
         (repr(CHAT), "json.dump"),
         (lines(CHAT).encode("gb18030"), "line 1 is not UTF-8"),
         (lines([CHAT[0], {"role": "human", "content": "a"}]), "line 2 has the role 'human'"),
-        ({"messages": [{"role": "user", "content": 7}]}, r"messages\[0\] has `content` of the wrong type"),
-        ([{"role": "user", "text": "a"}], "no `content`"),
-        ([{"role": "tool", "content": "a"}], "no `tool_call_id`"),
+        ({"messages": [{"role": "user", "content": 7}]}, r"messages\[0\] needs its 'content' as text"),
+        ([{"role": "user", "text": "a"}], "needs its 'content'"),
+        ([{"role": "tool", "content": "a"}], "needs the 'tool_call_id'"),
         ({"messages": CHAT, "max_tokens": "many"}, "whole number"),
         ([*CHAT, *exchange("anthropic", "read", {}, "a")], r"entry \[4\] is in the anthropic format"),
         ({"input": "More", "previous_response_id": "resp_1"}, "provider holds the history"),

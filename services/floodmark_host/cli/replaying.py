@@ -11,7 +11,7 @@ from floodmark_host.cli.options import AsJson, Config, Window
 
 if TYPE_CHECKING:
     from floodmark.jsontext import Json
-    from floodmark_host.replay.reader import Run
+    from floodmark_host.replay.readers.run import Run
     from floodmark_host.replay.report import Report
 
 _DEMO_WINDOW = 16_000
@@ -26,7 +26,7 @@ def replay(
 ) -> None:
     """Show what Floodmark would have done with a saved run. Nothing is kept, and no model is called."""
     from floodmark_host.replay.display import show
-    from floodmark_host.replay.reader import read_run
+    from floodmark_host.replay.readers.run import read_run
     from floodmark_host.terminal import open_console, print_json
 
     report, _ = _play(read_run(file), config, model, window)
@@ -38,8 +38,8 @@ def replay(
 
 def demo(window: Window = None) -> None:
     """Replay a sample run."""
-    from floodmark_host.replay import sample
     from floodmark_host.replay.display import WIDEST, show
+    from floodmark_host.replay.readers import sample
     from floodmark_host.terminal import open_console, plain, table
 
     report, context = _play(sample.sample_run(), None, None, window or _DEMO_WINDOW)

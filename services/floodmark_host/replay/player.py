@@ -21,7 +21,7 @@ from floodmark.tasks.records import due_index
 from floodmark.wire import DEFAULT_TENANT, Context, Outcome
 from floodmark.wire.step import MAX_TOKENS
 from floodmark_host.bootstrap import Host, open_host
-from floodmark_host.replay.reader import Run
+from floodmark_host.replay.readers.run import Run
 from floodmark_host.replay.report import Report, StepReport, add_up
 from floodmark_host.replay.window import choose_window
 

@@ -5,7 +5,8 @@ import random
 from collections.abc import Iterator
 
 from floodmark.jsontext import Json
-from floodmark_host.replay.reader import Run, model_calls
+from floodmark.providers import PROVIDERS
+from floodmark_host.replay.readers.run import Run, model_calls
 
 RULE = "Never edit anything under migrations/: those files have already run in production."
 CHINESE_RULE = "以后所有提交信息都必须用英文写，不要用中文。"
@@ -34,10 +35,7 @@ def _schemas() -> list[Json]:
     def parameters(names: tuple[str, ...]) -> Json:
         return {"type": "object", "properties": {name: {"type": "string"} for name in names}, "required": list(names)}
 
-    return [
-        {"type": "function", "function": {"name": name, "description": about, "parameters": parameters(names)}}
-        for name, (about, names) in _TOOLS.items()
-    ]
+    return [PROVIDERS["openai"].tool(name, about, parameters(names)) for name, (about, names) in _TOOLS.items()]
 
 
 class _Story:

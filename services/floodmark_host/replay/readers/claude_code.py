@@ -6,8 +6,10 @@ The log has a row for each content block, among rows that the model never saw. R
 from typing import Any
 
 from floodmark.jsontext import Json
-from floodmark_host.replay.documents import Located, bad_file
-from floodmark_host.replay.shapes import blocks_of, check_message
+from floodmark.providers import PROVIDERS
+from floodmark.providers.blocks import blocks_of
+from floodmark_host.replay.readers.documents import Located, bad_file
+from floodmark_host.replay.readers.formats import takers_of
 
 
 def is_turn_row(row: Any) -> bool:
@@ -20,7 +22,8 @@ def read_log(rows: list[Located], repairs: list[str]) -> tuple[Json, list[Locate
     messages: list[Located] = []
     reply_id, reply_blocks = None, []
     for where, row in _main_chain(rows, repairs):
-        saved = check_message(Located(where, {**row["message"], "role": row["type"]}))
+        saved = {**row["message"], "role": row["type"]}
+        takers_of(Located(where, saved), PROVIDERS["anthropic"])
         role, blocks = row["type"], blocks_of(saved)
         if role == "assistant" and reply_id and saved.get("id") == reply_id:
             # Results of a reply's first calls may be written before its later calls.

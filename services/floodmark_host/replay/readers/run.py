@@ -1,4 +1,4 @@
-"""Reads a saved agent run, in the shapes that people have them."""
+"""A file of messages, of request bodies or of an agent's log, as one valid run."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,20 +6,15 @@ from typing import Any
 
 from floodmark.errors import Rejected
 from floodmark.jsontext import Json
+from floodmark.providers import PROVIDERS, Provider, digest, leading_system_count
+from floodmark.providers.blocks import blocks_of
 from floodmark.wire import Format
-from floodmark_host.replay import claude_code
-from floodmark_host.replay.documents import Located, bad_file, read_documents
-from floodmark_host.replay.repair import repair
-from floodmark_host.replay.shapes import (
-    INSTRUCTION_ROLES,
-    blocks_of,
-    check_message,
-    is_from_model,
-    is_objects,
-    tell_format,
-)
+from floodmark_host.replay.readers import claude_code
+from floodmark_host.replay.readers.documents import Located, bad_file, read_documents
+from floodmark_host.replay.readers.formats import tell_format
+from floodmark_host.replay.readers.repair import repair
 
-_OUTPUT_LIMITS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
+_OUTPUT_LIMITS = dict.fromkeys(name for each in PROVIDERS.values() for name in each.output_fields)
 
 
 @dataclass(frozen=True)
@@ -52,14 +47,14 @@ def read_run(path: Path) -> Run:
         raise bad_file(f"{path}: the JSON is nested too deeply. Messages may nest 100 levels at most.") from None
 
 
-def model_calls(messages: list[Json]) -> list[int]:
+def model_calls(messages: list[Json], format: Format = "openai") -> list[int]:
     """The history lengths that end just before a reply, and the whole if it awaits one."""
     calls, awaits_reply = [], False
     for index, message in enumerate(messages):
-        if is_from_model(message):
+        if (side := PROVIDERS[format].side(message)) == "assistant":
             calls += [index] if awaits_reply else []
             awaits_reply = False
-        elif message.get("role") not in INSTRUCTION_ROLES:
+        elif side != "system":
             awaits_reply = True
     return [*calls, len(messages)] if awaits_reply else calls
 
@@ -79,9 +74,9 @@ def _recognise(documents: list[Located], repairs: list[str]) -> tuple[str, Json,
     if len(rows) == 1:
         return "a request body", requests[0].value, _messages_in(requests[0].value, "")
     # Each request repeats the history so far, so the longest holds the run.
-    where, longest = max(reversed(requests), key=lambda request: len(_history_in(request.value)))
-    history = _comparable(_history_in(longest))
-    earlier = (_comparable(_history_in(request)) for _, request in requests)
+    where, longest = max(reversed(requests), key=lambda request: len(_history_in(request.value)[1]))
+    history = _digests(longest)
+    earlier = (_digests(request) for _, request in requests)
     if others := len(rows) - sum(start == history[: len(start)] for start in earlier):
         repairs.append(f"Replayed the longest request, at {where}. Left out entries that do not lead to it: {others}.")
     return f"{container} of request bodies", longest, _messages_in(longest, f"{where}, ")
@@ -94,20 +89,19 @@ def _request_in(row: Any) -> Json | None:
         return None
     # Batch files and HTTP logs wrap the body.
     for body in (row, row.get("body"), row.get("request")):
-        if isinstance(body, dict) and (
-            isinstance(body.get("messages"), list) or isinstance(body.get("input"), list | str)
-        ):
+        if isinstance(body, dict) and _history_in(body)[0]:
             return body
     return None
 
 
-def _history_field(request: Json) -> str:
-    return "messages" if isinstance(request.get("messages"), list) else "input"
+def _history_in(request: Json) -> tuple[str, list[Any]]:
+    """The field that holds it, if any does, and the history."""
+    found = ((each.history_field, each.read_request(request).messages) for each in PROVIDERS.values())
+    return next(((name, history) for name, history in found if history is not None), ("", []))
 
 
-def _history_in(request: Json) -> list[Any]:
-    history = request[_history_field(request)]
-    return [{"role": "user", "content": history}] if isinstance(history, str) else history
+def _digests(request: Json) -> list[str]:
+    return list(map(digest, _history_in(request)[1]))
 
 
 def _messages_in(request: Json, place: str) -> list[Located]:
@@ -115,38 +109,19 @@ def _messages_in(request: Json, place: str) -> list[Located]:
         raise bad_file(
             f"{place}`previous_response_id` means that the provider holds the history. Save every item in `input`."
         )
-    name = _history_field(request)
-    return [Located(f"{place}{name}[{index}]", message) for index, message in enumerate(_history_in(request))]
-
-
-def _comparable(node: Any) -> Any:
-    """Callers move cache markers between requests, and turn text into a block to carry one."""
-    if isinstance(node, list):
-        return [_comparable(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    plain = node | {"content": blocks_of(node)} if isinstance(node.get("content"), str) else node
-    return {
-        key: _comparable(value)
-        for key, value in plain.items()
-        if key not in ("cache_control", "prompt_cache_breakpoint")
-    }
+    name, history = _history_in(request)
+    return [Located(f"{place}{name}[{index}]", message) for index, message in enumerate(history)]
 
 
 def _build(source: str, request: Json, saved: list[Located], repairs: list[str]) -> Run:
     _check_fields(request)
-    for found in saved:
-        check_message(found)
-    format = tell_format(saved, request)
-    if source == "a Claude Code log" and format == "openai":
-        format = "anthropic"
-    system, messages = _place_system(
-        format, request.get("system") or request.get("instructions"), repair(format, saved, repairs)
-    )
-    if not (calls := model_calls(messages)):
+    provider = tell_format(saved, request, PROVIDERS["anthropic" if source == "a Claude Code log" else "openai"])
+    prompt = request.get("system") or request.get("instructions")
+    system, messages = _place_system(provider, prompt, repair(provider, saved, repairs))
+    if not (calls := model_calls(messages, provider.name)):
         raise bad_file("there is no user message or tool result, so nothing to replay. Save the whole conversation.")
     return Run(
-        format=format,
+        format=provider.name,
         messages=messages,
         calls=calls,
         source=source,
@@ -162,9 +137,9 @@ def _check_fields(request: Json) -> None:
     for name, value in request.items():
         if value is None:
             continue
-        if name in ("system", "instructions") and not (isinstance(value, str) or is_objects(value)):
+        if name in ("system", "instructions") and not (isinstance(value, str) or _is_objects(value)):
             raise bad_file(f"`{name}` has the wrong type. Use text, or a list of text blocks.")
-        if name == "tools" and not is_objects(value):
+        if name == "tools" and not _is_objects(value):
             raise bad_file("`tools` has the wrong type. Use a list of tool definitions.")
         if name == "model" and not isinstance(value, str):
             raise bad_file("`model` has the wrong type. Use the model's name, as text.")
@@ -172,12 +147,15 @@ def _check_fields(request: Json) -> None:
             raise bad_file(f"`{name}` is {value!r:.40}. Use a whole number of tokens, without quotes.")
 
 
-def _place_system(format: Format, system: Any, messages: list[Json]) -> tuple[Any, list[Json]]:
+def _is_objects(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def _place_system(provider: Provider, system: Any, messages: list[Json]) -> tuple[Any, list[Json]]:
     """Chat Completions takes the system prompt as a message, and Anthropic beside the messages."""
-    if format == "openai" and system:
+    if system and not provider.system_field:
         return None, [{"role": "system", "content": system}, *messages]
-    start = next((n for n, message in enumerate(messages) if message.get("role") not in INSTRUCTION_ROLES), 0)
-    if format == "anthropic" and start:
+    if provider.name == "anthropic" and (start := leading_system_count(messages)):
         prompts = [{"content": system}, *messages[:start]]
         return [block for prompt in prompts for block in blocks_of(prompt)], messages[start:]
     return system or None, messages

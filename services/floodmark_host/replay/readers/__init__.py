@@ -1,0 +1,1 @@
+"""Reads a saved agent run, in the shapes that people have them."""
