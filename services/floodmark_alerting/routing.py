@@ -1,21 +1,18 @@
 """Which receivers get an alert."""
 
-from floodmark.settings.alerts import AlertRoute, AlertSettings
+from typing import get_args
+
+from floodmark.settings.alerts import AlertRoute, AlertSettings, Channel
 from floodmark_alerting.alert import SEVERITIES, Alert
 
 
 def routes_of(settings: AlertSettings) -> dict[str, AlertRoute]:
-    routes = {}
-    if settings.feishu_url:
-        routes["feishu"] = AlertRoute(
-            channel="feishu",
-            url=settings.feishu_url,
-            secret=settings.feishu_secret,
-            keyword=settings.feishu_keyword,
-            mentions=settings.feishu_mentions,
-        )
-    if settings.webhook_url:
-        routes["webhook"] = AlertRoute(channel="webhook", url=settings.webhook_url, secret=settings.webhook_secret)
+    """Settings such as `feishu_url` and `feishu_secret` are short for a route named after its channel."""
+    routes: dict[str, AlertRoute] = {}
+    for channel in get_args(Channel):
+        given = {name.removeprefix(f"{channel}_"): value for name, value in settings if name.startswith(f"{channel}_")}
+        if given.get("url"):
+            routes[channel] = AlertRoute(channel=channel, **given)
     return {
         name: route.model_copy(update={"language": route.language or settings.alert_language})
         for name, route in (routes | settings.alert_routes).items()

@@ -9,11 +9,9 @@ from floodmark.settings import Settings
 from floodmark.settings.alerts import AlertRoute
 from floodmark.wire import DEFAULT_TENANT, Budget, Pause
 from floodmark_alerting.alert import Alert, Report
-from floodmark_alerting.cards import Cards
-from floodmark_alerting.feishu import send_card
 from floodmark_alerting.posting import Poster, Result
+from floodmark_alerting.receivers import RECEIVERS
 from floodmark_alerting.routing import routes_of
-from floodmark_alerting.webhook import event_of, send_event
 
 _SHORTEST_TOKEN = 8
 
@@ -21,7 +19,7 @@ _SHORTEST_TOKEN = 8
 @dataclass(frozen=True)
 class SampleResult:
     channel: str
-    """`feishu`, `webhook`, or a route's name."""
+    """The route's name."""
     ok: bool
     detail: str
 
@@ -31,10 +29,7 @@ async def send_sample(settings: Settings) -> list[SampleResult]:
     poster, report, results = Poster(settings.alert_timeout_seconds), _sample(), []
     try:
         for name, route in routes_of(settings).items():
-            if route.channel == "feishu":
-                result = await send_card(poster, route, Cards(route, settings.public_url).single(report))
-            else:
-                result = await send_event(poster, route, event_of(report, route.language or "en", settings.public_url))
+            result = await RECEIVERS[route.channel](route, poster, settings.public_url).send(report)
             results.append(SampleResult(name, result.verdict == "sent", _describe(result, route)))
     finally:
         await poster.close()

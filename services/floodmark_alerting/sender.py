@@ -9,16 +9,13 @@ from contextlib import suppress
 from floodmark.bus.worker import cancel, describe
 from floodmark.errors import Rejected, Unavailable
 from floodmark.settings import Settings
-from floodmark.settings.alerts import AlertRoute
 from floodmark.store import Store
 from floodmark.tasks.records import dump
 from floodmark.telemetry import record_alert
-from floodmark_alerting.cards import Cards
-from floodmark_alerting.feishu import send_card
 from floodmark_alerting.outbox import Outbox, Queued, Ticket
 from floodmark_alerting.pacing import CARD_GAP_SECONDS, Pace, first_of_each_task, next_card
-from floodmark_alerting.posting import Poster, Result
-from floodmark_alerting.webhook import event_of, send_event
+from floodmark_alerting.posting import Result
+from floodmark_alerting.receivers.port import Chat, Receiver
 
 log = logging.getLogger("floodmark.alerting")
 
@@ -26,16 +23,15 @@ _PACE = "pace"
 _POLL_SECONDS = 0.25
 _LEASE_SECONDS = 6.0
 _STUCK_SECONDS = 180
-_TICKETS_IN_VIEW = {"feishu": 2000, "webhook": 64}
-_WEBHOOKS_AT_ONCE = 8
+_TICKETS_IN_VIEW, _CHAT_TICKETS_IN_VIEW = 64, 2000
+_POSTS_AT_ONCE = 8
 
 
 class Sender:
-    def __init__(self, settings: Settings, store: Store, outbox: Outbox, route: AlertRoute, poster: Poster) -> None:
+    def __init__(self, settings: Settings, store: Store, outbox: Outbox, receiver: Receiver) -> None:
         self._settings, self._store, self.outbox = settings, store, outbox
-        self._name, self._route, self._poster = outbox.name, route, poster
-        self._cards = Cards(route, settings.public_url)
-        self._space = f"receiver:{hashlib.sha256(route.url.get_secret_value().encode()).hexdigest()[:32]}"
+        self._name, self._receiver = outbox.name, receiver
+        self._space = f"receiver:{hashlib.sha256(receiver.route.url.get_secret_value().encode()).hexdigest()[:32]}"
         self._pace_row: bytes | None = None
         self._loop: asyncio.Task[None] | None = None
         self._stop_at: float | None = None
@@ -77,11 +73,11 @@ class Sender:
         pace, now = Pace.model_validate_json(self._pace_row or b"{}"), time.time()
         if pace.not_before > now:
             return None if pace.failures else pace.not_before - now
-        due = await self.outbox.due(_TICKETS_IN_VIEW[self._route.channel])
-        if self._route.channel == "feishu":
+        if isinstance(self._receiver, Chat):
+            due = await self.outbox.due(_CHAT_TICKETS_IN_VIEW)
             tickets = next_card(due, pace, time.time(), 0 if self._stop_at else self._settings.alert_group_seconds)
         else:
-            tickets = first_of_each_task(due)[:_WEBHOOKS_AT_ONCE]
+            tickets = first_of_each_task(due := await self.outbox.due(_TICKETS_IN_VIEW))[:_POSTS_AT_ONCE]
         if not tickets or not await self._hold(pace, _LEASE_SECONDS):
             return _POLL_SECONDS
         sending = asyncio.create_task(self._send(tickets, list(due)))
@@ -109,7 +105,7 @@ class Sender:
             log.warning("Route %r will be tried again in %.0f s: %s", self._name, seconds, results[0].detail)
             return seconds
         pace.failures = 0
-        if self._route.channel == "webhook":
+        if not isinstance(self._receiver, Chat):
             return 0
         pace.note_card(time.time())
         return CARD_GAP_SECONDS
@@ -119,10 +115,10 @@ class Sender:
         waiting: list[Queued] = []
         for ticket in tickets:
             waiting += filter(None, [await self.outbox.load(ticket)])
-            await asyncio.sleep(0)  # SQLite never yields, and steps share this loop.
-        if self._route.channel == "feishu" and len(waiting) > 1:
-            card, count = await asyncio.to_thread(self._cards.group, [queued.alert for queued in waiting])
-            return [await self._settle(waiting[:count], await send_card(self._poster, self._route, card), due)]
+            await asyncio.sleep(0)  # SQLite seldom yields, and steps share this loop.
+        if isinstance(self._receiver, Chat) and len(waiting) > 1:
+            result, count = await self._receiver.send_group([queued.alert for queued in waiting])
+            return [await self._settle(waiting[:count], result, due)]
         async with asyncio.TaskGroup() as group:
             attempts = [group.create_task(self._send_one(queued, due)) for queued in waiting]
         return [result for attempt in attempts if (result := attempt.result())]
@@ -133,12 +129,7 @@ class Sender:
         except (Rejected, Unavailable):  # Deleted just now, or the store is away: the next turn finds out which.
             await self.outbox.postpone([Ticket.of(queued.alert)], 1)
             return None
-        if self._route.channel == "feishu":
-            result = await send_card(self._poster, self._route, self._cards.single(report))
-        else:
-            event = event_of(report, self._route.language or "en", self._settings.public_url)
-            result = await send_event(self._poster, self._route, event)
-        return await self._settle([queued], result, due)
+        return await self._settle([queued], await self._receiver.send(report), due)
 
     async def _settle(self, attempted: list[Queued], result: Result, due: list[Ticket]) -> Result:
         retried = set()

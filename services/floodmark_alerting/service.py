@@ -13,6 +13,7 @@ from floodmark.tasks.records import Records
 from floodmark.telemetry import watch_backlog
 from floodmark_alerting.outbox import ALERTS, FOLLOWER, Outbox, Ticket
 from floodmark_alerting.posting import Poster
+from floodmark_alerting.receivers import RECEIVERS
 from floodmark_alerting.routing import names_for, routes_of
 from floodmark_alerting.rules import Watch, evaluate
 from floodmark_alerting.sender import Sender
@@ -27,10 +28,10 @@ class Alerting:
     def __init__(self, settings: Settings, records: Records, bus: Bus) -> None:
         self._settings, self._routes = settings, routes_of(settings)
         self._poster = Poster(settings.alert_timeout_seconds)
-        self._senders = {
-            name: Sender(settings, records.store, Outbox(settings, records, bus, name), route, self._poster)
-            for name, route in self._routes.items()
-        }
+        self._senders: dict[str, Sender] = {}
+        for name, route in self._routes.items():
+            receiver = RECEIVERS[route.channel](route, self._poster, settings.public_url)
+            self._senders[name] = Sender(settings, records.store, Outbox(settings, records, bus, name), receiver)
         # With only the log to write to, the follower's sweep is soon enough, and costs the steps beside it less.
         topic = OUTCOMES if self._routes or settings.bus else _NO_EVENTS
         self._follower = Follower(records, bus, FOLLOWER, self._handle, topic=topic)
@@ -39,7 +40,6 @@ class Alerting:
     async def start(self) -> None:
         if self._routes and not self._settings.public_url:
             log.warning("Alerts will have no link to their task. Set FLOODMARK_PUBLIC_URL to the gateway's address.")
-        watch_backlog(FOLLOWER, self._follower.backlog)
         for name, sender in self._senders.items():
             watch_backlog(f"alerts/{name}", sender.outbox.backlog)
             if self._settings.bus is None:

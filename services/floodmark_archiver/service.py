@@ -57,9 +57,8 @@ class Archiver:
     async def start(self) -> None:
         if self._meaning:
             self._meaning.encoder.start()
-        for name, follower in self._followers.items():
+        for follower in self._followers.values():
             await follower.start()
-            telemetry.watch_backlog(name, follower.backlog)
         self._loops = [asyncio.create_task(_keep_sweeping(sweep)) for sweep in self._sweeps]
 
     async def stop(self) -> None:

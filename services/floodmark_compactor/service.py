@@ -27,7 +27,6 @@ class Compactor:
         self._follower = Follower(
             records, bus, _NAME, self._handle, topic=SUMMARIES, linger_seconds=0 if eager else 0.01
         )
-        telemetry.watch_backlog(_NAME, self._follower.backlog)
 
     async def start(self) -> None:
         await self._follower.start()

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from floodmark import jsontext
 from floodmark.settings.alerts import AlertRoute
 from floodmark_alerting.alert import SEVERITIES, Alert, Report
-from floodmark_alerting.cards import Cards
-from floodmark_alerting.feishu import signature
-from floodmark_alerting.inert import inert
+from floodmark_alerting.receivers.cards import Cards
+from floodmark_alerting.receivers.feishu import signature
+from floodmark_alerting.receivers.inert import inert
 from floodmark_alerting.wording import phrases
 from tests.support.outcomes import outcome, pause
 from tests.support.receivers import card_link, card_nodes, card_text

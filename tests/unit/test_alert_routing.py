@@ -1,10 +1,14 @@
+from typing import get_args
+
 import pytest
 
 from floodmark.errors import ConfigurationError
 from floodmark.settings import load_settings
+from floodmark.settings.alerts import Channel
 from floodmark_alerting.alert import Alert
 from floodmark_alerting.outbox import Ticket
 from floodmark_alerting.pacing import CARD_GAP_SECONDS, Pace, next_card
+from floodmark_alerting.receivers import RECEIVERS
 from floodmark_alerting.routing import names_for, routes_of
 from tests.support.outcomes import outcome
 
@@ -107,3 +111,7 @@ def test_backoff_grows_to_a_minute_and_heeds_retry_after():
     waits = [pace.note_failure(0) for _ in range(2000)]
     assert waits[0] <= 1 < waits[1] < waits[4] < 45 <= waits[-1] <= 60
     assert (Pace().note_failure(120), Pace().note_failure(10**9)) == (120, 600)
+
+
+def test_every_channel_that_the_settings_take_has_a_receiver():
+    assert set(get_args(Channel)) == set(RECEIVERS)

@@ -2,11 +2,12 @@
 
 import base64
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, SecretStr, model_validator
 
+Channel = Literal["feishu", "webhook"]
 Severity = Literal["critical", "escalation", "warning"]
 Language = Literal["en", "zh"]
 
@@ -93,7 +94,7 @@ class AlertRules(BaseModel):
 class AlertRoute(BaseModel, extra="forbid", hide_input_in_errors=True):
     """One receiver, and the alerts that it gets. An empty filter lets all through."""
 
-    channel: Literal["feishu", "webhook"]
+    channel: Channel
     url: Url
     secret: Secret | None = None
     severities: list[Severity] = []
@@ -137,7 +138,7 @@ class AlertSettings(BaseModel):
 
     @model_validator(mode="after")
     def _check_route_names(self) -> Self:
-        for name, url in (("feishu", self.feishu_url), ("webhook", self.webhook_url)):
-            if url and name in self.alert_routes:
+        for name in get_args(Channel):
+            if getattr(self, f"{name}_url", None) and name in self.alert_routes:
                 raise ValueError(f"the route name {name!r} is taken by {name}_url. Rename that one of alert_routes")
         return self

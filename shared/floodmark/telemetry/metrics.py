@@ -40,7 +40,7 @@ class Metrics:
         self._backfill = counter("floodmark.backfill.tokens", "{token}", "Recalled tokens put into contexts.")
         self._ungoverned = counter("floodmark.ungoverned.tokens", "{token}", "Input that whole histories would make.")
         self._rejections = counter("floodmark.rejections", "{step}", "Refused steps.")
-        self._summaries = counter("floodmark.summaries", "{block}", "Summary summaries written.")
+        self._summaries = counter("floodmark.summaries", "{block}", "Block summaries written.")
         self._summary_tokens = counter("floodmark.summary.tokens", "{token}", "What summaries cover, take and cost.")
         self._alerts = counter("floodmark.alerts", "{alert}", "Attempts to deliver an alert.")
         self._responses = counter("floodmark.http.responses", "{response}", "The gateway's answers, by status.")

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 from floodmark import jsontext
 from floodmark.jsontext import Json
-from floodmark.settings.alerts import AlertRoute
 from floodmark_alerting.alert import Report
-from floodmark_alerting.posting import Answer, Poster, Result
+from floodmark_alerting.posting import Answer, Result
+from floodmark_alerting.receivers.port import Receiver
 from floodmark_alerting.wording import why
 
 _GONE = 410
@@ -22,15 +22,17 @@ def event_of(report: Report, language: str, public_url: str | None) -> Json:
     return {"type": kind, "timestamp": alert.at.isoformat(), "data": data}
 
 
-async def send_event(poster: Poster, route: AlertRoute, event: Json) -> Result:
-    from standardwebhooks import Webhook
+class Webhook(Receiver):
+    async def send(self, report: Report) -> Result:
+        from standardwebhooks import Webhook as Signer
 
-    event_id, now, body = event["data"]["id"], datetime.now(UTC), jsontext.encode(event)
-    headers = {"webhook-id": event_id, "webhook-timestamp": str(int(now.timestamp()))}
-    if route.secret:
-        secrets = route.secret.get_secret_value().split()
-        headers["webhook-signature"] = " ".join(Webhook(each).sign(event_id, now, body.decode()) for each in secrets)
-    return interpret(await poster.post(route.url, body, headers))
+        alert_id, now, route = report.alert.id, datetime.now(UTC), self.route
+        body = jsontext.encode(event_of(report, route.language or "en", self.public_url))
+        headers = {"webhook-id": alert_id, "webhook-timestamp": str(int(now.timestamp()))}
+        if route.secret:
+            secrets = route.secret.get_secret_value().split()
+            headers["webhook-signature"] = " ".join(Signer(each).sign(alert_id, now, body.decode()) for each in secrets)
+        return interpret(await self.poster.post(route.url, body, headers))
 
 
 def interpret(answer: Answer) -> Result:

@@ -1,16 +1,20 @@
 """The custom-bot protocol of Feishu and Lark."""
 
+import asyncio
 import base64
 import hmac
 import time
+from collections.abc import Sequence
 
 from pydantic import BaseModel, Field, ValidationError
 from pydantic.aliases import AliasChoices
 
 from floodmark import jsontext
 from floodmark.jsontext import Json
-from floodmark.settings.alerts import AlertRoute
-from floodmark_alerting.posting import Answer, Poster, Result
+from floodmark_alerting.alert import Alert, Report
+from floodmark_alerting.posting import Answer, Result
+from floodmark_alerting.receivers.cards import Cards
+from floodmark_alerting.receivers.port import Chat
 
 _BAD_REQUEST, _THROTTLED = 9499, 11232
 _REFUSALS = {
@@ -32,12 +36,20 @@ def signature(timestamp: str, secret: str) -> str:
     return base64.b64encode(hmac.digest(f"{timestamp}\n{secret}".encode(), b"", "sha256")).decode()
 
 
-async def send_card(poster: Poster, route: AlertRoute, card: Json) -> Result:
-    message: Json = {"msg_type": "interactive", "card": card}
-    if route.secret:
-        timestamp = str(int(time.time()))
-        message |= {"timestamp": timestamp, "sign": signature(timestamp, route.secret.get_secret_value())}
-    return interpret(await poster.post(route.url, jsontext.encode(message), {}))
+class Feishu(Chat):
+    async def send(self, report: Report) -> Result:
+        return await self._post(Cards(self.route, self.public_url).single(report))
+
+    async def send_group(self, alerts: Sequence[Alert]) -> tuple[Result, int]:
+        card, count = await asyncio.to_thread(Cards(self.route, self.public_url).group, alerts)
+        return await self._post(card), count
+
+    async def _post(self, card: Json) -> Result:
+        message: Json = {"msg_type": "interactive", "card": card}
+        if self.route.secret:
+            timestamp = str(int(time.time()))
+            message |= {"timestamp": timestamp, "sign": signature(timestamp, self.route.secret.get_secret_value())}
+        return interpret(await self.poster.post(self.route.url, jsontext.encode(message), {}))
 
 
 def interpret(answer: Answer) -> Result:

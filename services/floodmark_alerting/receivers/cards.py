@@ -10,7 +10,7 @@ from floodmark.jsontext import Json
 from floodmark.settings.alerts import AlertRoute
 from floodmark.wire import DEFAULT_TENANT, Pause
 from floodmark_alerting.alert import Alert, Report, tasks_link
-from floodmark_alerting.inert import inert
+from floodmark_alerting.receivers.inert import inert
 from floodmark_alerting.wording import phrases, why
 
 # Feishu takes 20 KB, which must also hold the signature.
