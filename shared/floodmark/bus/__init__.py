@@ -1,19 +1,9 @@
 """The bus between callers and services: in-process, Redis Streams or Kafka."""
 
-from floodmark.bus.port import (
-    CONTEXTS_PREFIX,
-    DEAD,
-    OUTCOMES,
-    RECALLS,
-    STEPS,
-    SUMMARIES,
-    Bus,
-    DeadLetter,
-    Delivery,
-    Poison,
-)
+from floodmark.bus.port import Bus, DeadLetter, Delivery, Poison
 from floodmark.errors import ConfigurationError
 from floodmark.settings.bus import BusSettings
+from floodmark.wire.topics import CONTEXTS_PREFIX, DEAD, OUTCOMES, RECALLS, STEPS, SUMMARIES
 
 __all__ = [
     "CONTEXTS_PREFIX",

@@ -7,11 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 
 from floodmark import jsontext
-from floodmark.bus.port import CONTEXTS_PREFIX, Handler
+from floodmark.bus.port import Handler
 from floodmark.bus.worker import Worker, backoff_seconds, cancel, describe, log
 from floodmark.errors import TimedOut, Unavailable
 from floodmark.jsontext import Json
 from floodmark.settings.bus import BusSettings
+from floodmark.wire.topics import CONTEXTS_PREFIX
 
 # Longer than any one wait on a broker.
 _STUCK_SECONDS = 120

@@ -7,10 +7,11 @@ from collections import deque
 from datetime import UTC, datetime, timedelta
 
 from floodmark.bus.base import BaseBus
-from floodmark.bus.port import MAX_DEAD_BYTES, STEPS, DeadLetter, Delivery, Handler
+from floodmark.bus.port import MAX_DEAD_BYTES, DeadLetter, Delivery, Handler
 from floodmark.bus.worker import Worker, log, task_of
 from floodmark.errors import Unavailable
 from floodmark.settings.bus import BusSettings
+from floodmark.wire.topics import STEPS
 
 QUEUE_LENGTH = 10_000
 

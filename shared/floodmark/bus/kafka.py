@@ -13,10 +13,11 @@ from floodmark.bus.kafka_consumer import KafkaConsumer
 from floodmark.bus.kafka_dead import KafkaDeadLetters
 from floodmark.bus.kafka_link import SHARED_REPLIES, KafkaLink, TopicRefused
 from floodmark.bus.kafka_records import Partition
-from floodmark.bus.port import CONTEXTS_PREFIX, DeadLetter, Handler, Poison
+from floodmark.bus.port import DeadLetter, Handler, Poison
 from floodmark.bus.worker import Worker
 from floodmark.errors import Unavailable
 from floodmark.settings.bus import BusSettings
+from floodmark.wire.topics import CONTEXTS_PREFIX
 
 # A topic for each caller would outlive every caller that is killed. So callers share one, and read one partition.
 _SHARED_ADDRESS = re.compile(re.escape(SHARED_REPLIES) + r"\.([0-9]{1,6})\.(.+)")

@@ -8,9 +8,10 @@ from aiokafka import TopicPartition  # type: ignore[import-untyped]
 
 from floodmark.bus.kafka_link import KafkaLink
 from floodmark.bus.kafka_records import Partition
-from floodmark.bus.port import DEAD, MAX_DEAD_BYTES, DeadLetter
+from floodmark.bus.port import MAX_DEAD_BYTES, DeadLetter
 from floodmark.bus.worker import task_of
 from floodmark.settings.bus import BusSettings
+from floodmark.wire.topics import DEAD
 
 
 class KafkaDeadLetters:

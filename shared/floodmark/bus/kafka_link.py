@@ -19,10 +19,11 @@ from faststream.kafka import KafkaBroker
 from faststream.kafka.security import parse_security
 
 from floodmark.bus.kafka_records import split
-from floodmark.bus.port import CONTEXTS_PREFIX, DEAD, MAX_DEAD_BYTES
+from floodmark.bus.port import MAX_DEAD_BYTES
 from floodmark.bus.tls import tls_context
 from floodmark.errors import ConfigurationError, Unavailable
 from floodmark.settings.bus import BusSettings
+from floodmark.wire.topics import CONTEXTS_PREFIX, DEAD
 
 SHARED_REPLIES = CONTEXTS_PREFIX + "shared"
 

@@ -7,13 +7,6 @@ from typing import Protocol
 
 from floodmark.jsontext import Json
 
-STEPS = "floodmark.steps"
-OUTCOMES = "floodmark.outcomes"
-SUMMARIES = "floodmark.summaries"
-RECALLS = "floodmark.recalls"
-DEAD = "floodmark.dead"
-CONTEXTS_PREFIX = "floodmark.contexts."
-
 MAX_DEAD_BYTES = 256 << 20
 
 

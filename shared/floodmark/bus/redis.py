@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from floodmark.bus.base import BaseBus
-from floodmark.bus.port import CONTEXTS_PREFIX, DEAD, MAX_DEAD_BYTES, OUTCOMES, DeadLetter, Handler, Poison
+from floodmark.bus.port import MAX_DEAD_BYTES, DeadLetter, Handler, Poison
 from floodmark.bus.redis_consumer import RedisConsumer
 from floodmark.bus.redis_link import Command, RedisLink, Refused, as_dict, position
 from floodmark.bus.worker import Worker
 from floodmark.errors import Unavailable
 from floodmark.settings.bus import BusSettings
+from floodmark.wire.topics import CONTEXTS_PREFIX, DEAD, OUTCOMES
 
 _MAX_REPLIES = 10_000
 # Several services read outcomes, and on a first start one may be up before another has made its group.

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
-from floodmark.bus import CONTEXTS_PREFIX, OUTCOMES, RECALLS, STEPS, SUMMARIES
 from floodmark.jsontext import Json
 from floodmark.wire import Context, Outcome, RecallReply, RecallRequest, Step, TaskInfo
+from floodmark.wire.topics import CONTEXTS_PREFIX, OUTCOMES, RECALLS, STEPS, SUMMARIES
 
 _FILES: dict[str, type[BaseModel]] = {
     "step": Step,
