@@ -109,6 +109,8 @@ services:
   meter:
     replicas: 2
     port: 8701
+    # Stop every old meter before a new one starts, so that two releases never share a task. Steps wait on the bus.
+    recreate: false
     resources:
       requests: {cpu: 500m, memory: 384Mi}
       limits: {memory: 1536Mi}

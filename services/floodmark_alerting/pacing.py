@@ -1,10 +1,10 @@
 """What to send next, and when: order, grouping, Feishu's rate limit and backoff."""
 
-import random
 from collections.abc import Iterable, Mapping
 
 from pydantic import BaseModel
 
+from floodmark.backoff import backoff_seconds
 from floodmark_alerting.alert import SEVERITIES
 from floodmark_alerting.outbox import Ticket
 
@@ -12,7 +12,6 @@ from floodmark_alerting.outbox import Ticket
 CARD_GAP_SECONDS = 0.65
 _CARDS_A_MINUTE_BEFORE_GROUPING = 4
 _MOST_SENT_SINGLY = 3
-_LONGEST_BACKOFF_SECONDS = 60
 _LONGEST_RETRY_AFTER_SECONDS = 600
 _URGENCY = list(SEVERITIES)
 
@@ -34,7 +33,7 @@ class Pace(BaseModel):
     def note_failure(self, retry_after_seconds: float) -> float:
         """How long to leave the receiver alone."""
         self.failures += 1
-        backoff = min(2.0 ** min(self.failures - 1, 10), _LONGEST_BACKOFF_SECONDS) * random.uniform(0.75, 1)
+        backoff = backoff_seconds(self.failures, first=1, longest=60)
         return max(backoff, min(retry_after_seconds, _LONGEST_RETRY_AFTER_SECONDS))
 
 

@@ -27,6 +27,10 @@ class TimedOut(Unavailable):
     """No answer came in time. Sending the same step again is safe."""
 
 
+class NewerFormat(Unavailable):
+    """A later release has stored this task, and only such a release can go on with it."""
+
+
 class ConfigurationError(FloodmarkError):
     """A setting is wrong, or an extra is not installed."""
 

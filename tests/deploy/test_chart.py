@@ -146,6 +146,13 @@ def test_changing_a_setting_restarts_the_services_but_not_redis():
     assert {name for name in before if before[name] != after[name]} == set(SERVICES)
 
 
+def test_meters_overlap_in_an_upgrade_unless_told_not_to():
+    rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    assert render().of("Deployment")["meter"]["spec"]["strategy"] == rolling
+    told = render({"services": {"meter": {"recreate": True}}}).of("Deployment")
+    assert [told[name]["spec"]["strategy"] for name in ("meter", "gateway")] == [{"type": "Recreate"}, rolling]
+
+
 def test_messages_leave_the_store_only_for_an_archive_that_every_service_mounts():
     def mounting(objects):
         return {name for name in SERVICES if "floodmark-archive" in json.dumps(objects.pods[name]["spec"]["volumes"])}

@@ -18,11 +18,11 @@ spec:
   replicas: {{ $service.replicas }}
   {{- end }}
   strategy:
-    type: RollingUpdate
+    type: {{ if $service.recreate }}Recreate{{ else }}RollingUpdate{{ end }}
     {{- if and $archives (not $shared) }}
     # The old pod must let go of the volume first.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
-    {{- else }}
+    {{- else if not $service.recreate }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
     {{- end }}
   selector:

@@ -7,8 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 
 from floodmark import jsontext
+from floodmark.backoff import backoff_seconds
 from floodmark.bus.port import Handler
-from floodmark.bus.worker import Worker, backoff_seconds, cancel, describe, log
+from floodmark.bus.worker import Worker, cancel, describe, log
 from floodmark.errors import TimedOut, Unavailable
 from floodmark.jsontext import Json
 from floodmark.settings.bus import BusSettings
@@ -152,16 +153,16 @@ def _differ(event: Json, reply: Json, name: str) -> bool:
 
 
 async def _keep_running(loop: Callable[[], Awaitable[None]], what: str) -> None:
-    delays, last_cause = backoff_seconds(), ""
+    failures, last_cause = 0, ""
     while True:
         began = time.monotonic()
         try:
             await loop()
         except Exception as error:
             if time.monotonic() - began > 10:
-                delays, last_cause = backoff_seconds(), ""
+                failures, last_cause = 0, ""
             cause = str(error) if isinstance(error, Unavailable) else describe(error)
             if cause != last_cause:
                 log.warning("%s will be tried again: %s", what, cause)
             last_cause = cause
-        await asyncio.sleep(next(delays))
+        await asyncio.sleep(backoff_seconds(failures := failures + 1))

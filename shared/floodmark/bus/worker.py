@@ -5,13 +5,14 @@ import itertools
 import logging
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
 from floodmark import jsontext
+from floodmark.backoff import backoff_seconds
 from floodmark.bus.port import Delivery, Handler, Poison
-from floodmark.errors import Unavailable
+from floodmark.errors import NewerFormat, Unavailable
 from floodmark.settings.bus import BusSettings
 
 log = logging.getLogger("floodmark.bus")
@@ -19,10 +20,6 @@ log = logging.getLogger("floodmark.bus")
 # Past this many bytes in progress a consumer takes no more, so a run of large events cannot exhaust its memory.
 _MAX_BYTES_IN_PROGRESS = 128 << 20
 _MAX_REASON_CHARACTERS = 1000
-
-
-def backoff_seconds() -> Iterator[float]:
-    return itertools.chain((0.05, 0.1, 0.2, 0.4, 0.8), itertools.repeat(1.5))
 
 
 def task_of(body: bytes) -> str:
@@ -122,18 +119,17 @@ class Worker:
                 self._held.pop(order)[1].set()
         if reason is not None:
             log.warning("Event %s of %s is a dead letter of %s", delivery.id, self.topic, self.group)
-            for delay in backoff_seconds():
+            for failures in itertools.count(1):
                 try:
                     await self._bury(self.topic, delivery.body, f"{self.group}: {reason[:_MAX_REASON_CHARACTERS]}")
                     break
                 except Unavailable:
-                    await asyncio.sleep(delay)
+                    await asyncio.sleep(backoff_seconds(failures))
         acknowledge()
 
     async def _handle(self, delivery: Delivery, order: int) -> str | None:
         """None once handled, or why it cannot be."""
-        delays = backoff_seconds()
-        waited = False
+        failures, waited = 0, False
         while True:
             if self._held:
                 await self._wait_for_earlier_retries(delivery, order)
@@ -141,8 +137,13 @@ class Worker:
                 await self._handler(delivery)
                 return None
             except Poison as poison:
-                return str(poison)
+                # It may have been refused only because the event before it has begun to wait meanwhile.
+                if not self._retries_ahead(task_of(delivery.body), order):
+                    return str(poison)
             except Unavailable as error:
+                # Only another consumer can end this wait, so it must leave room for other tasks' events.
+                if isinstance(error, NewerFormat) and len(self._held) > self._settings.bus_concurrency // 2:
+                    return str(error)
                 if not waited:
                     log.warning("Event %s of %s waits: %s", delivery.id, self.topic, error)
                 waited = True
@@ -155,11 +156,14 @@ class Worker:
                 delivery = replace(delivery, attempt=delivery.attempt + 1)
             if order not in self._held:
                 self._held[order] = (task_of(delivery.body), asyncio.Event())
-            await asyncio.sleep(next(delays))
+            await asyncio.sleep(backoff_seconds(failures := failures + 1))
 
     async def _wait_for_earlier_retries(self, delivery: Delivery, order: int) -> None:
         """Keep a task's later events from overtaking one that is being retried."""
         task_id = self._held[order][0] if order in self._held else task_of(delivery.body)
-        while task_id and (ahead := [n for n, (other, _) in self._held.items() if n < order and other == task_id]):
+        while ahead := self._retries_ahead(task_id, order):
             self._held.setdefault(order, (task_id, asyncio.Event()))
             await self._held[max(ahead)][1].wait()
+
+    def _retries_ahead(self, task_id: str, order: int) -> list[int]:
+        return [n for n, (other, _) in self._held.items() if n < order and task_id and other == task_id]

@@ -1,17 +1,14 @@
 """Keeps a transport open on one event loop, and gives its requests a deadline and safe resends."""
 
 import asyncio
-import random
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
+from floodmark.backoff import backoff_seconds
 from floodmark.client.transports.port import Opener, Overloaded, Transport
 from floodmark.errors import ConfigurationError, FloodmarkError, TimedOut, Unavailable
 
 Result = TypeVar("Result")
-
-_FIRST_DELAY_SECONDS = 0.25
-_LONGEST_DELAY_SECONDS = 4
 
 
 class Link:
@@ -77,9 +74,9 @@ class Link:
                     "Check that its services are running, or raise timeout_seconds."
                 ) from None
             except Unavailable as failure:
-                delay = min(_FIRST_DELAY_SECONDS * 2**resends, _LONGEST_DELAY_SECONDS) * random.uniform(0.75, 1)
+                delay = backoff_seconds(resends := resends + 1, first=0.25, longest=4)
                 if isinstance(failure, Overloaded):
                     delay = max(delay, failure.retry_after_seconds)
-                if (resends := resends + 1) > self._retries or loop.time() + delay > deadline or self._closed:
+                if resends > self._retries or loop.time() + delay > deadline or self._closed:
                     raise
             await asyncio.sleep(delay)

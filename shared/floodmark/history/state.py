@@ -12,6 +12,9 @@ from floodmark.tokens import Calibration
 from floodmark.wire import Format, Outcome, Pause, Resume, TaskStatus, ToolLimit
 
 FORMAT_VERSION = 1
+"""What a meter must know to add to a task. Raise it when the ledger's row changes."""
+READER_VERSION = 1
+"""What it takes to read a task. Bus clients read the store, so raising this shuts out every earlier one."""
 
 
 class TaskKey(NamedTuple):
@@ -103,7 +106,8 @@ class Emergency(BaseModel):
 
 
 class TaskState(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = READER_VERSION
+    writer_version: int = 1
     epoch: str
     """Random: tells this task from one of the same name in a store that was since emptied."""
     created_at: float

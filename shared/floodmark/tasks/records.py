@@ -9,10 +9,10 @@ from typing import Any, Literal, Protocol, TypeVar
 from pydantic import BaseModel
 
 from floodmark import jsontext
-from floodmark.errors import ConfigurationError, Rejected, Unavailable
+from floodmark.errors import NewerFormat, Rejected, Unavailable
 from floodmark.history import ContextRecipe, Entry, StepRecord, Summary, TaskKey, TaskState, View
 from floodmark.history.rendering import Preamble
-from floodmark.history.state import FORMAT_VERSION
+from floodmark.history.state import FORMAT_VERSION, READER_VERSION
 from floodmark.jsontext import Json
 from floodmark.store import Rank, Rows, Store
 
@@ -76,6 +76,16 @@ def _step_id_row(step_id: str) -> str:
     return f"step-id:{step_id}"
 
 
+def _ledger_row(step: int, version: int) -> str:
+    """Release 0.1.0 knows no `writer_version`. It would misread a later ledger, but waits for a row that it lacks."""
+    return f"ledger:{step}" if version == 1 else f"ledger-{version}:{step}"
+
+
+def _check_format(stored: int, known: int) -> None:
+    if stored > known:
+        raise NewerFormat(f"A newer Floodmark stored this task, in format {stored}. Upgrade this one.")
+
+
 class Cursor(BaseModel):
     """How far one follower has come with one task."""
 
@@ -123,8 +133,7 @@ class Records:
         if state is None:
             return None
         fields = jsontext.decode(state)
-        if fields["format_version"] > FORMAT_VERSION:
-            raise ConfigurationError("This task was stored by a newer Floodmark. Upgrade this one.")
+        _check_format(fields["format_version"], READER_VERSION)
         return TaskState.model_validate(fields)
 
     async def existing(self, key: TaskKey) -> TaskState:
@@ -172,7 +181,12 @@ class Records:
         return View.model_validate_json((await self._rows(key, [f"view:{view_id}"]))[0]) if view_id else View()
 
     async def ledger(self, key: TaskKey, step: int, model: type[Model]) -> Model:
-        return model.model_validate_json((await self._rows(key, [f"ledger:{step}"]))[0])
+        """The model's validators find the row's version in their context, as `format`."""
+        rows = await self.store.read(space_of(key), [_ledger_row(step, n + 1) for n in range(FORMAT_VERSION)])
+        for version, row in enumerate(rows, 1):
+            if row:
+                return model.model_validate_json(row, context={"format": version})
+        raise await self._why_missing(key)
 
     async def preamble(self, key: TaskKey, frame: ContextRecipe) -> Preamble:
         """The head is exactly as it was sent."""
@@ -191,7 +205,8 @@ class Records:
 
     async def commit(self, key: TaskKey, before: TaskState | None, commit: Commit) -> bool:
         """False if the task is no longer as `before`, or has met this step id already."""
-        state, number = commit.state, commit.state.steps
+        _check_format(before.writer_version if before else 1, FORMAT_VERSION)
+        state, number = commit.state.model_copy(update={"writer_version": FORMAT_VERSION}), commit.state.steps
         expect: dict[str, bytes | None] = {VERSION: version_of(before) if before else None}
         rows = {VERSION: version_of(state), STATE: dump(state), f"step:{number}": dump(state.last)}
         rows |= {f"entry:{entry.seq}": dump(entry) for entry in commit.entries}
@@ -202,7 +217,7 @@ class Records:
         if commit.view:
             rows[f"view:{commit.view.id}"] = dump(commit.view)
         if commit.ledger:
-            rows[f"ledger:{number}"] = dump(commit.ledger)
+            rows[_ledger_row(number, FORMAT_VERSION)] = dump(commit.ledger)
         if commit.step_id:
             expect[_step_id_row(commit.step_id)] = None
             rows[_step_id_row(commit.step_id)] = b"%d" % number
@@ -229,9 +244,12 @@ class Records:
     async def _rows(self, key: TaskKey, names: Sequence[str]) -> list[bytes]:
         rows = await self.store.read(space_of(key), names) if names else []
         if None in rows:
-            await self.existing(key)
-            raise Unavailable("The store lacks part of this task. It may have been emptied just now; try again.")
+            raise await self._why_missing(key)
         return [row for row in rows if row is not None]
+
+    async def _why_missing(self, key: TaskKey) -> Unavailable:
+        _check_format((await self.existing(key)).writer_version, FORMAT_VERSION)
+        return Unavailable("The store lacks part of this task. It may have been emptied just now; try again.")
 
 
 def _ranks(key: TaskKey, before: TaskState | None, state: TaskState) -> list[Rank]:

@@ -1,0 +1,154 @@
+"""Releases side by side on one Redis: 0.1.0 from git's history, this one, and a copy of this one in the next format."""
+
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import pytest
+
+from floodmark import Client
+from floodmark.bus import DEAD, STEPS
+from tests.released import shop_audit
+from tests.support.running import Floodmark
+
+ROOT = Path(__file__).parents[2]
+RELEASE = "d91bd3e"
+SOURCE = ("shared", "services")
+RELEASED_PROGRAM = """
+import json, sys
+from floodmark import Client
+
+with Client(sys.argv[1]) as client:
+    task = client.task("audit")
+    history = task.history()
+    context = task.prepare([*history, {"role": "assistant", "content": "Done."}, {"role": "user", "content": "Sure?"}])
+    listed = [each.task_id for each in client.tasks()]
+    print(json.dumps([history, context.messages[-1]["content"], listed, task.info().next_offset]))
+    task.delete()
+"""
+
+
+def path_of(checkout):
+    return {"PYTHONPATH": os.pathsep.join(str(checkout / folder) for folder in SOURCE)}
+
+
+@pytest.fixture(scope="module")
+def checkouts(tmp_path_factory):
+    released, following = tmp_path_factory.mktemp("released"), tmp_path_factory.mktemp("next")
+    archive = subprocess.run(["git", "archive", RELEASE, *SOURCE], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"Needs a clone that holds commit {RELEASE}.")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(released, filter="data")
+    for folder in SOURCE:
+        shutil.copytree(ROOT / folder, following / folder)
+    state = following / "shared/floodmark/history/state.py"
+    raised, count = re.subn(r"(?m)^FORMAT_VERSION = ", "FORMAT_VERSION = 1 + ", state.read_text())
+    assert count == 1
+    state.write_text(raised)
+    return {"released": released, "this": ROOT, "next": following}
+
+
+@pytest.fixture
+def start(checkouts, redis_url):
+    with ExitStack() as running:
+
+        def start(release, service, **env):
+            env |= path_of(checkouts[release]) | {"FLOODMARK_BUS": redis_url, "FLOODMARK_BUS_RECLAIM_SECONDS": 1}
+            return running.enter_context(Floodmark("run", service, env=env))
+
+        yield start
+
+
+def play(client, history, turns):
+    task = client.task("audit", window=3000, tools=shop_audit.TOOLS["openai"])
+    for number in turns:
+        history += shop_audit.turn("openai", number)
+        context = task.prepare(history)
+    return context
+
+
+def publish(redis, history, turns):
+    """Nobody waits for these steps, so nobody would send them again."""
+    for number in turns:
+        step = {"task_id": "audit", "offset": len(history), "messages": shop_audit.turn("openai", number)}
+        redis.xadd(STEPS, {"event": json.dumps(step)})
+        history += step["messages"]
+
+
+def is_stored(client, history):
+    return client.task("audit").info().next_offset == len(history)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("old", "says", "at_once"), [("released", "lacks part of this task", 1), ("this", "A newer Floodmark", 20)]
+)
+def test_an_old_meter_keeps_a_newer_tasks_steps_for_a_new_meter(old, says, at_once, start, redis_server):
+    history, redis = [], redis_server.client()
+    with Client(redis_server.url) as client:
+        new_meter = start("next", "meter")
+        play(client, history, range(20))
+        new_meter.stop()
+
+        old_meter = start(old, "meter")
+        for number in range(20, 40, at_once):
+            publish(redis, history, range(number, number + at_once))
+            wait_for(lambda: says in old_meter.logs or is_stored(client, history))
+        assert says in old_meter.logs
+        assert client.task("other", window=3000).prepare("Hello").status == "ok"
+        new_meter.start()
+        assert old_meter.stop() == 0
+
+        wait_for(lambda: is_stored(client, history))
+        assert client.task("audit").history() == history
+        shown = json.dumps(play(client, history, range(40, 45)).messages, ensure_ascii=False)
+    assert all(words in shown for words in (shop_audit.OPENING, *shop_audit.RULES.values()))
+    assert redis.xlen(DEAD) == 0
+
+
+def test_steps_that_wait_for_a_newer_meter_leave_room_for_other_tasks(start, redis_server):
+    history, redis = [], redis_server.client()
+    with Client(redis_server.url) as client:
+        new_meter = start("next", "meter")
+        play(client, history, range(1))
+        new_meter.stop()
+
+        start("this", "meter", FLOODMARK_BUS_CONCURRENCY=4)
+        publish(redis, history, range(1, 7))
+        assert client.task("other", window=3000).prepare("Hello").status == "ok"
+    assert "A newer Floodmark" in str(redis.xrange(DEAD))
+
+
+def test_released_clients_and_services_go_on_beside_a_newer_meter(start, checkouts, redis_server, tmp_path):
+    start("next", "meter")
+    gateway, *followers = (start("released", name) for name in ("gateway", "archiver", "compactor", "alerting"))
+    history = []
+    with Client(gateway.url) as client:
+        context = play(client, history, range(30))
+        task = client.task("audit")
+        wait_for(lambda: task.info().indexed == len(history))
+        assert shop_audit.receipt(1) in task.recall(shop_audit.receipt(1))[0].text
+        assert httpx.get(f"{gateway.url}/v1/tasks/audit/context").json()["messages"] == context.messages
+
+    command, env = [sys.executable, "-c", RELEASED_PROGRAM, redis_server.url], path_of(checkouts["released"])
+    printed = subprocess.check_output(command, env=os.environ | env, cwd=tmp_path, timeout=120)
+    read, last, listed, next_offset = json.loads(printed)
+    assert (read, listed, next_offset) == (history, ["audit"], len(history) + 2)
+    assert "Sure?" in str(last)
+    assert not any("will try a task again" in follower.logs for follower in followers)
