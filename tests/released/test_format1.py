@@ -1,0 +1,116 @@
+"""What release 0.1.0 stored opens whole, and its tasks go on. No test here depends on how a new context is worded."""
+
+import json
+import tarfile
+from contextlib import ExitStack
+
+import httpx
+import pytest
+
+from floodmark import Client, Rejected
+from tests.released import shop_audit
+from tests.released.write_format1 import FIXTURE
+from tests.support.provider_rules import refusal
+from tests.support.running import Floodmark
+from tests.support.servers import RedisServer
+
+LIVE = [f"{format}-{level}" for format in shop_audit.TOOLS for level in ("l1", "l3")]
+LIVE += ["l2", "unused-summary", "paused", "branched"]
+MORE_TURNS = 40
+
+
+@pytest.fixture(scope="module", params=["sqlite", "redis"])
+def opened(request, tmp_path_factory):
+    """The gateway's address, and by task what the release answered."""
+    scratch = tmp_path_factory.mktemp("format1")
+    with tarfile.open(FIXTURE) as files:
+        files.extractall(scratch, filter="data")
+    folder = scratch / request.param
+    env = {"FLOODMARK_DATA_DIR": folder, "FLOODMARK_ARCHIVE_SHARED": "true"}
+    with ExitStack() as running:
+        if request.param == "redis":
+            server = running.enter_context(RedisServer())
+            env["FLOODMARK_STORE"], redis = server.url, server.client()
+            for command in json.loads((folder / "commands.json").read_text()):
+                redis.execute_command(command[0], *(part.encode("latin-1") for part in command[1:]))
+        up = running.enter_context(Floodmark("up", env=env))
+        yield up.url, json.loads((folder / "answers.json").read_text("utf-8"))
+
+
+@pytest.fixture(scope="module")
+def get(opened):
+    with httpx.Client(base_url=f"{opened[0]}/v1/tasks/", timeout=60) as http:
+        yield lambda path: http.get(path).raise_for_status().json()
+
+
+@pytest.fixture(scope="module")
+def client(opened):
+    with Client(opened[0]) as client:
+        yield client
+
+
+def like(then, now):
+    """`now` without the fields that have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {name: like(then[name], now[name]) for name in then if name in now}
+    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        return list(map(like, then, now))
+    return now
+
+
+def check_past(get, task, then):
+    assert task.history(0, len(then["history"])) == then["history"]
+    for number, context in enumerate(then["contexts"], 1):
+        now = get(f"{task.task_id}/steps/{number}")
+        assert now.get("messages") == context.get("messages")
+        assert like(context, now) == context
+    assert {ref: get(f"{task.task_id}/refs/{ref}")["messages"] for ref in then["refs"]} == then["refs"]
+    receipt = shop_audit.receipt(1)
+    assert receipt in task.read(task.recall(receipt)[0].ref).text
+
+
+def go_on(task, then):
+    format, history = then["info"]["format"], list(then["history"])
+    for number in range(then["turns"], then["turns"] + MORE_TURNS):
+        history += shop_audit.turn(format, number)
+        yield task.prepare(history)
+    assert task.history() == history
+
+
+@pytest.mark.parametrize("task_id", LIVE)
+def test_a_task_opens_whole_and_goes_on(task_id, opened, get, client):
+    then = opened[1][task_id]
+    format = then["info"]["format"]
+    task = client.task(task_id, format=format)
+    assert like(then["info"], get(task_id)) == then["info"]
+    check_past(get, task, then)
+
+    if task_id == "paused":
+        assert task.resume(clamp=True).status == "ok"
+    compactions = 0
+    for context in go_on(task, then):
+        shown = json.dumps(context.messages, ensure_ascii=False)
+        assert [words for words in shop_audit.MUST_STAY if words not in shown] == []
+        assert context.budget.total <= context.budget.window == then["info"]["budget"]["window"]
+        assert refusal(format, {"model": "any", "max_tokens": 100, **context.request}) is None
+        compactions += any(action.kind in ("folded", "summarised") for action in context.actions)
+    assert compactions >= 2
+    check_past(get, task, then)
+
+
+def test_a_shadowed_task_goes_on_untouched(opened, get, client):
+    task, then = client.task("shadow", mode="shadow"), opened[1]["shadow"]
+    check_past(get, task, then)
+    *_, last = go_on(task, then)
+    assert last.messages == task.history()
+
+
+def test_a_finished_task_can_be_read(opened, get, client):
+    assert client.task("done").info().status == "done"
+    check_past(get, client.task("done", format="responses"), opened[1]["done"])
+
+
+def test_a_deleted_task_stays_gone(opened, client):
+    assert {each.task_id for each in client.tasks()} == set(opened[1])
+    with pytest.raises(Rejected, match="task_deleted"):
+        client.task("deleted", window=3000).prepare("Are you there?")
