@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -21,9 +22,8 @@ def _not_about_an_alert(record: logging.LogRecord) -> bool:
 
 @dataclass(frozen=True)
 class Answer:
-    status: int | None
-    """None if no reply came."""
-    text: str
+    status: int = 0
+    text: str = ""
     retry_after_seconds: float = 0
 
 
@@ -33,7 +33,7 @@ class Result:
     """`unavailable` is about the receiver, `failed` may be about this alert, and `refused` is final."""
     detail: str
     """Safe to log, unlike the answer's text, which may echo the request."""
-    answer: Answer
+    answer: Answer = Answer()
 
 
 class Poster:
@@ -41,7 +41,9 @@ class Poster:
         self._timeout_seconds = timeout_seconds
         self._client: httpx.AsyncClient | None = None
 
-    async def post(self, url: SecretStr, body: bytes, headers: dict[str, str]) -> Answer:
+    async def post(
+        self, url: SecretStr, body: bytes, headers: dict[str, str], read: Callable[[Answer], Result]
+    ) -> Result:
         import httpx
 
         # httpx logs the address of every request.
@@ -59,16 +61,16 @@ class Poster:
                     if len(data := data + chunk) >= _MAX_REPLY_BYTES:
                         break
         except TimeoutError:
-            return Answer(None, f"no answer within {self._timeout_seconds:g} s")
+            return Result("unavailable", f"no answer within {self._timeout_seconds:g} s")
         except httpx.ConnectError as error:
-            return Answer(None, f"cannot connect: {error}")
+            return Result("unavailable", f"cannot connect: {error}")
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            return Answer(None, f"no answer: {type(error).__name__}")
+            return Result("unavailable", f"no answer: {type(error).__name__}")
         finally:
             _posting.reset(token)
         wait = response.headers.get("retry-after", "")
         text = data[:_MAX_REPLY_BYTES].decode(errors="replace")
-        return Answer(response.status_code, text, float(wait) if wait.isdecimal() else 0)
+        return read(Answer(response.status_code, text, float(wait) if wait.isdecimal() else 0))
 
     async def close(self) -> None:
         if self._client:

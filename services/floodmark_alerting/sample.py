@@ -37,7 +37,7 @@ async def send_sample(settings: Settings) -> list[SampleResult]:
 
 
 def _describe(result: Result, route: AlertRoute) -> str:
-    said = result.answer.text if result.answer.status else ""
+    said = result.answer.text
     # An error page may repeat the address that was asked for.
     url = urlsplit(route.url.get_secret_value())
     for part in (url.query, *url.path.split("/")):

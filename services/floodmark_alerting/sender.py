@@ -117,8 +117,8 @@ class Sender:
             waiting += filter(None, [await self.outbox.load(ticket)])
             await asyncio.sleep(0)  # SQLite seldom yields, and steps share this loop.
         if isinstance(self._receiver, Chat) and len(waiting) > 1:
-            result, count = await self._receiver.send_group([queued.alert for queued in waiting])
-            return [await self._settle(waiting[:count], result, due)]
+            grouped, count = await self._receiver.send_group([queued.alert for queued in waiting])
+            return [await self._settle(waiting[:count], grouped, due)]
         async with asyncio.TaskGroup() as group:
             attempts = [group.create_task(self._send_one(queued, due)) for queued in waiting]
         return [result for attempt in attempts if (result := attempt.result())]

@@ -53,9 +53,9 @@ class Admission:
         self._bytes[tenant] += more_bytes
         self._all_bytes += more_bytes
 
-    def release(self, tenant: str, held_bytes: int, requests: int) -> None:
-        self._requests[tenant] -= requests
-        self._all_requests -= requests
+    def release(self, tenant: str, held_bytes: int) -> None:
+        self._requests[tenant] -= 1
+        self._all_requests -= 1
         self._bytes[tenant] -= held_bytes
         self._all_bytes -= held_bytes
 
@@ -71,7 +71,7 @@ class Pass:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._admission.release(self.tenant, self.body_bytes, 1)
+        self._admission.release(self.tenant, self.body_bytes)
 
     async def body(self, request: Request, limit_bytes: int = MAX_BODY_BYTES) -> bytes:
         if request.headers.get("content-encoding", "identity").lower() != "identity":

@@ -68,7 +68,7 @@ class Host:
 
             made["alerting"] = Alerting(settings, records, bus)
         if "gateway" in names:
-            from floodmark_gateway import create_app
+            from floodmark_gateway.app import create_app
 
             self.gateway = create_app(settings, records, self.step, self.recall, has_meter="meter" in names)
         self.services = {name: made[name] for name in names if name != "gateway"}

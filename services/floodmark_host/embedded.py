@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from floodmark.client.transports.port import Transport
 from floodmark.settings import Settings
-from floodmark.tasks.reading import ServedTasks
 from floodmark_host.bootstrap import CONSUMERS, open_host
 
 
 @asynccontextmanager
-async def open_embedded(settings: Settings, tenant: str) -> AsyncIterator[ServedTasks]:
+async def open_embedded(settings: Settings, tenant: str) -> AsyncIterator[Transport]:
     async with open_host(settings, CONSUMERS) as host:
         yield host.tasks(tenant)

@@ -11,7 +11,7 @@ _CATCH_UP_SECONDS = 180
 
 async def audit(cluster, journal):
     """Yields each problem."""
-    runtime, tasks = cluster.runtime, cluster.runtime.tasks()
+    host, tasks = cluster.host, cluster.host.tasks()
     steps = {task_id: await tasks.steps(task_id) for task_id in journal.messages}
     pauses = {(task_id, r.outcome.pause_id) for task_id in steps for r in steps[task_id] if r.outcome.pause_id}
 
@@ -20,9 +20,9 @@ async def audit(cluster, journal):
         return Counter((data["task_id"], (data["pause"] or {}).get("id")) for data in events)
 
     async def outstanding():
-        left = {name: await runtime.store.count(due_index(name)) for name in ("archiver", "alerting", "compactor")}
+        left = {name: await host.store.count(due_index(name)) for name in ("archiver", "alerting", "compactor")}
         for topic, group in ((STEPS, "meter"), (OUTCOMES, "archiver"), (OUTCOMES, "alerting"), (RECALLS, "archiver")):
-            left[f"{group} on {topic}"] = await runtime.bus.lag(topic, group)
+            left[f"{group} on {topic}"] = await host.bus.lag(topic, group)
         left["pauses not alerted"] = len(pauses - alerted().keys())
         return {name: count for name, count in left.items() if count}
 
@@ -35,7 +35,7 @@ async def audit(cluster, journal):
         yield f"Still outstanding after {_CATCH_UP_SECONDS} s: {await outstanding()}"
 
     for task_id, messages in journal.messages.items():
-        async for problem in _audit_task(runtime, tasks, task_id, messages, journal.counts):
+        async for problem in _audit_task(host, tasks, task_id, messages, journal.counts):
             yield f"{task_id}: {problem}"
     stored = {(task_id, r.outcome.id, r.frame.next_offset) for task_id in steps for r in steps[task_id]}
     for lost in set(journal.contexts) - stored:
@@ -47,7 +47,7 @@ async def audit(cluster, journal):
     for refusal in cluster.receiver.refusals:
         yield f"The receiver refused an alert: {refusal}"
 
-    letters = await runtime.bus.dead_letters(1000)
+    letters = await host.bus.dead_letters(1000)
     journal.counts["dead letters"] = len(letters)
     for topic, body in set(journal.poison) - {(letter.topic, letter.body) for letter in letters}:
         yield f"A poison event on {topic} is not a dead letter: {body[:20]}"
@@ -56,9 +56,9 @@ async def audit(cluster, journal):
             yield f"A sound event on {letter.topic} is a dead letter: {letter.reason}"
 
 
-async def _audit_task(runtime, tasks, task_id, messages, counts):
+async def _audit_task(host, tasks, task_id, messages, counts):
     key = tasks.key(task_id)
-    state = await runtime.records.existing(key)
+    state = await host.records.existing(key)
     if await tasks.history(task_id) != messages:
         yield "its history is not what was sent"
     if state.next_seq != len(messages):
@@ -68,7 +68,7 @@ async def _audit_task(runtime, tasks, task_id, messages, counts):
     if len(set(step_ids)) != len(step_ids):
         yield "a step took effect twice"
     for record in records:
-        snapshot = await runtime.archive.read_snapshot(key, record.outcome.step)
+        snapshot = await host.archive.read_snapshot(key, record.outcome.step)
         if not snapshot or snapshot["output"]["outcome"]["id"] != record.outcome.id:
             yield f"step {record.outcome.step} is not archived"
         else:

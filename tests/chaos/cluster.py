@@ -42,8 +42,8 @@ class Cluster:
             for _, service in self.services:
                 stack.push(service)
                 service.start(wait=False)
-            self.runtime = Host(Settings.model_validate(settings))
-            stack.push_async_callback(self.runtime.close)
+            self.host = Host(Settings.model_validate(settings))
+            stack.push_async_callback(self.host.close)
             self._http = await stack.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=30))
             await self.wait_until_ready()
             self._stack = stack.pop_all()

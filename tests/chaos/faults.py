@@ -79,7 +79,7 @@ class Faults:
 
     async def _published(self, topic, body):
         try:
-            await self._cluster.runtime.bus.publish(topic, body)
+            await self._cluster.host.bus.publish(topic, body)
         except Unavailable:
             return False
         return True

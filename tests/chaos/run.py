@@ -109,7 +109,7 @@ async def _drive(plan, cluster, journal, say):
             say(f"step {load.begun}: {name}")
             await fault()
             if number == 0:
-                group.create_task(load.run_two_writers(cluster.runtime.step, http_step))
+                group.create_task(load.run_two_writers(cluster.host.step, http_step))
         load.allow(math.inf)
         load.faults_over.set()
         await _climb(lambda: journal.counts["steps acknowledged"], plan.steps)

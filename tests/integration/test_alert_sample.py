@@ -1,5 +1,5 @@
 from floodmark.settings import load_settings
-from floodmark_alerting import send_sample
+from floodmark_alerting.sample import send_sample
 from tests.support.receivers import FeishuBot, WebhookReceiver, card_text
 
 

@@ -11,7 +11,7 @@ from floodmark.bus import RECALLS
 from floodmark.errors import Rejected
 from floodmark.tasks.records import space_of
 from floodmark.wire import RecallQuery, RecallRequest
-from floodmark_archiver import reindex
+from floodmark_archiver.rebuilding import reindex
 from floodmark_archiver.search.keywords import segment_rows
 from tests.support.memory import SERVICES, Run, assistant, exchange, user
 from tests.support.running import hosted

@@ -11,7 +11,8 @@ import pytest
 from floodmark.errors import ConfigurationError, Unavailable
 from floodmark.settings import load_settings
 from floodmark.wire import RecallQuery, RecallRequest
-from floodmark_archiver import recall, reindex
+from floodmark_archiver import recall
+from floodmark_archiver.rebuilding import reindex
 from floodmark_archiver.retention import DELETED_VECTORS
 from floodmark_archiver.search import encoder, meaning
 from floodmark_archiver.search.model import Model

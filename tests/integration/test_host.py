@@ -171,13 +171,12 @@ def test_one_service_with_no_bus_is_refused():
 def test_the_embedded_host_leaves_its_program_alone():
     program = """
 import asyncio, logging, sys
-from floodmark.tasks.records import Records
 from floodmark.settings import load_settings
 from floodmark_host.embedded import open_embedded
 
 async def main():
     async with open_embedded(load_settings(), "default") as tasks:
-        context = await tasks.step({"task_id": "t", "window": 1000, "messages": [{"role": "user", "content": "Hi"}]})
+        context = await tasks.step(b'{"task_id":"t","window":1000,"messages":[{"role":"user","content":"Hi"}]}')
     heavy = {"fastapi", "uvicorn", "typer", "structlog", "opentelemetry.sdk", "prometheus_client"} & set(sys.modules)
     print(context["status"], logging.getLogger().handlers, heavy)
 

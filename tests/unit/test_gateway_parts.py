@@ -44,7 +44,7 @@ def test_held_bytes_are_bounded_for_a_tenant_and_in_all():
     with pytest.raises(Unavailable):
         admission.hold("c", megabyte, 0)
     admission.hold("c", 1000, 0)
-    admission.release("a", 6 * megabyte, 0)
+    admission.release("a", 6 * megabyte)
     admission.hold("c", megabyte, 0)
 
 

@@ -66,7 +66,7 @@ class Walk:
         assert context["budget"]["total"] + context["budget"]["reserve"] <= window
         said = [words for index, words in self.instructions if index < context["next_offset"]]
         assert [words for words in (*self.pins, *said[:1], *said[-1:]) if words not in text] == [], self.trail
-        assert self.bench.run(self.bench.tasks.context(self.bench.task_id)).messages == context["messages"]
+        assert self.bench.run(self.bench.tasks.context(self.bench.task_id))["messages"] == context["messages"]
 
     def append(self):
         ends = [end for end in self.history.calls if end > self.taken]

@@ -49,13 +49,11 @@ class Feishu(Chat):
         if self.route.secret:
             timestamp = str(int(time.time()))
             message |= {"timestamp": timestamp, "sign": signature(timestamp, self.route.secret.get_secret_value())}
-        return interpret(await self.poster.post(self.route.url, jsontext.encode(message), {}))
+        return await self.poster.post(self.route.url, jsontext.encode(message), {}, interpret)
 
 
 def interpret(answer: Answer) -> Result:
     """The body decides: Feishu also refuses with HTTP 200."""
-    if answer.status is None:
-        return Result("unavailable", answer.text, answer)
     try:
         reply = _Reply.model_validate_json(answer.text)
     except ValidationError:

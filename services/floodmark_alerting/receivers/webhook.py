@@ -32,12 +32,10 @@ class Webhook(Receiver):
         if route.secret:
             secrets = route.secret.get_secret_value().split()
             headers["webhook-signature"] = " ".join(Signer(each).sign(alert_id, now, body.decode()) for each in secrets)
-        return interpret(await self.poster.post(route.url, body, headers))
+        return await self.poster.post(route.url, body, headers, interpret)
 
 
 def interpret(answer: Answer) -> Result:
-    if answer.status is None:
-        return Result("unavailable", answer.text, answer)
     detail = f"HTTP {answer.status}"
     if 200 <= answer.status < 300:
         return Result("sent", detail, answer)

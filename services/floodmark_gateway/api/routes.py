@@ -11,6 +11,7 @@ from floodmark import jsontext
 from floodmark.errors import Rejected
 from floodmark.history import parse_ref, ref_of
 from floodmark.jsontext import Json
+from floodmark.tasks.showing import show_again
 from floodmark.wire import Context, RecallQuery, Resume, Step, TaskInfo, TaskStatus, validated
 from floodmark_gateway.api import shapes
 from floodmark_gateway.api.openapi import ERRORS, body_of
@@ -89,7 +90,7 @@ async def get_context(
     if wait:
         await gate.waiting.until_resumed(request, tasks.key(task_id), min(wait, _LONGEST_WAIT_SECONDS))
     with gate.admission.admit(tenant):
-        return await large_json_reply((await tasks.context(task_id)).to_json())
+        return await large_json_reply(await tasks.context(task_id))
 
 
 @router.get("/tasks/{task_id}/history", response_model=shapes.History, tags=["history"])
@@ -145,7 +146,7 @@ async def get_step(caller: Admitted, task_id: str, number: Annotated[int, Path(g
     """The context that this step was given."""
     if not (records := await caller.tasks.steps(task_id, number, number)):
         raise Rejected("unknown_step", f"This task has no step {number} yet.")
-    return await large_json_reply((await caller.tasks.shown(records[0])).to_json())
+    return await large_json_reply((await show_again(caller.tasks.records, records[0])).to_json())
 
 
 @router.get("/tasks/{task_id}/report", response_model=Report, tags=["tasks"])

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from floodmark.amounts import amount_of
 from floodmark.errors import Rejected
 from floodmark.jsontext import Json
 from floodmark.wire import Resume, validated
-from floodmark_gateway.amounts import amount_of
 
 
 def whole_number(text: str, field: str) -> int:

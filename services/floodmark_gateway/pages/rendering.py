@@ -11,6 +11,7 @@ from fastapi import Request, Response
 
 from floodmark import jsontext
 from floodmark_gateway.pages import curve
+from floodmark_gateway.replies import headers_for
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -70,4 +71,4 @@ def html(request: Request, template: str, status: int = 200, **values: Any) -> R
     # Links are relative, so that the gateway may stand under any path of another server.
     root = "../" if request.path_params else "./"
     text = _templates().get_template(template).render(language=language, t=words(language), root=root, **values)
-    return Response(jsontext.well_formed(text), status, HEADERS, "text/html")
+    return Response(jsontext.well_formed(text), status, HEADERS | headers_for(status), "text/html")

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
 from floodmark.errors import Rejected
@@ -13,7 +13,7 @@ from floodmark_gateway.bulk import BulkResume, resume_many
 from floodmark_gateway.pages import comparison, curve
 from floodmark_gateway.pages.forms import resume_of
 from floodmark_gateway.pages.rendering import HEADERS, asset
-from floodmark_gateway.pages.visit import Visit, serve, to_same_page
+from floodmark_gateway.pages.visit import Visit, to_same_page, visited
 from floodmark_gateway.replies import status_of
 from floodmark_gateway.report import report_of
 
@@ -35,16 +35,8 @@ async def style() -> Response:
 
 
 @router.api_route("/tasks", methods=_METHODS)
-async def tasks_page(request: Request) -> Response:
-    return await serve(request, _tasks)
-
-
-@router.api_route("/tasks/{task_id}", methods=_METHODS)
-async def task_page(request: Request) -> Response:
-    return await serve(request, _task)
-
-
-async def _tasks(visit: Visit) -> Response:
+@visited
+async def tasks_page(visit: Visit) -> Response:
     caller, page, problem = visit.caller, visit.number("page", 1), None
     if visit.form is not None:
         try:
@@ -67,7 +59,9 @@ async def _tasks(visit: Visit) -> Response:
     )
 
 
-async def _task(visit: Visit) -> Response:
+@router.api_route("/tasks/{task_id}", methods=_METHODS)
+@visited
+async def task_page(visit: Visit) -> Response:
     caller, problem = visit.caller, None
     task_id, records = caller.request.path_params["task_id"], caller.tasks.records
     key = caller.tasks.key(task_id)

@@ -14,7 +14,7 @@ from floodmark_gateway.gate import Caller, gate_of
 from floodmark_gateway.pages import session
 from floodmark_gateway.pages.forms import whole_number
 from floodmark_gateway.pages.rendering import HEADERS, html
-from floodmark_gateway.replies import as_rejection, headers_for, status_of
+from floodmark_gateway.replies import as_rejection, status_of
 
 _SIGN_IN_BYTES = 8192
 _FORM_BYTES = 1 << 20
@@ -44,14 +44,15 @@ def to_same_page(request: Request, query: str = "") -> Response:
     return Response(status_code=303, headers=HEADERS | {"location": location})
 
 
-async def serve(request: Request, page: Callable[[Visit], Awaitable[Response]]) -> Response:
-    try:
-        return await _serve(request, page)
-    except FloodmarkError as error:
-        cause = as_rejection(error)
-        reply = html(request, "problem.html", status_of(cause.code), token=None, problem=cause)
-        reply.headers.update(headers_for(reply.status_code))
-        return reply
+def visited(page: Callable[[Visit], Awaitable[Response]]) -> Callable[[Request], Awaitable[Response]]:
+    async def route(request: Request) -> Response:
+        try:
+            return await _serve(request, page)
+        except FloodmarkError as error:
+            cause = as_rejection(error)
+            return html(request, "problem.html", status_of(cause.code), token=None, problem=cause)
+
+    return route
 
 
 async def _serve(request: Request, page: Callable[[Visit], Awaitable[Response]]) -> Response:
@@ -72,7 +73,8 @@ async def _serve(request: Request, page: Callable[[Visit], Awaitable[Response]])
             if access.tenants and form.get("do") == "sign-in":
                 return _sign_in(request, form.get("key", "").strip())
         if not tenant:
-            return _sign_in_page(request, refused=False)
+            # It stands at the address that was asked for, so signing in leads back there and nowhere else.
+            return html(request, "sign_in.html", 401, token=None, refused=False)
         if form is not None and token and not hmac.compare_digest(form.get("token", "").encode(), token.encode()):
             raise Rejected("forbidden", "This form is from an earlier sign-in. Open the page again.")
         if form and form.get("do") == "sign-out":
@@ -82,18 +84,11 @@ async def _serve(request: Request, page: Callable[[Visit], Awaitable[Response]])
         return await page(Visit(Caller(request, ticket, gate.tasks(ticket.tenant)), token, form))
 
 
-def _sign_in_page(request: Request, *, refused: bool) -> Response:
-    """It stands at the address that was asked for, so signing in leads back there and nowhere else."""
-    reply = html(request, "sign_in.html", 401, token=None, refused=refused)
-    reply.headers.update(headers_for(401))
-    return reply
-
-
 def _sign_in(request: Request, key: str) -> Response:
     access = gate_of(request).access
     # People paste the whole `tenant:key` entry.
     if not (known := next(filter(access.tenant_of_key, (key, key.partition(":")[2].strip())), None)):
-        return _sign_in_page(request, refused=True)
+        return html(request, "sign_in.html", 401, token=None, refused=True)
     reply = to_same_page(request, urlencode(request.query_params.multi_items()))
     secure = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
     # Lax, since a link in an alert comes from another site and must find the person signed in.

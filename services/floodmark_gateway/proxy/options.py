@@ -7,10 +7,10 @@ from urllib.parse import unquote_to_bytes
 
 from fastapi import Request
 
+from floodmark.amounts import amount_of
 from floodmark.errors import Rejected
 from floodmark.settings import Settings
 from floodmark.wire import Format
-from floodmark_gateway.amounts import amount_of
 
 _CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "openai-organization", "openai-project")
 

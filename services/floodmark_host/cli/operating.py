@@ -30,13 +30,13 @@ def reindex(data_dir: DataDir = None, config: Config = None) -> None:
     """Build the search index again from the stored messages."""
     import asyncio
 
-    import floodmark_archiver
     from floodmark.settings import load_settings
+    from floodmark_archiver import rebuilding
     from floodmark_host.bootstrap import open_host
 
     async def rebuild() -> int:
         async with open_host(load_settings(data_dir=data_dir, config=config), ()) as host:
-            return await floodmark_archiver.reindex(host.settings, host.records)
+            return await rebuilding.reindex(host.settings, host.records)
 
     print(f"Reindexed tasks: {asyncio.run(rebuild()):,}.")
 
@@ -46,11 +46,11 @@ def send_sample(config: Config = None) -> None:
     """Send a sample alert to every receiver, and show what each said."""
     import asyncio
 
-    import floodmark_alerting
     from floodmark.errors import ConfigurationError
     from floodmark.settings import load_settings
+    from floodmark_alerting import sample
 
-    results = asyncio.run(floodmark_alerting.send_sample(load_settings(config=config)))
+    results = asyncio.run(sample.send_sample(load_settings(config=config)))
     if not results:
         raise ConfigurationError("No receiver is set. Set FLOODMARK_FEISHU_URL or FLOODMARK_WEBHOOK_URL.")
     _print_verdicts(("ok" if result.ok else "fail", result.channel, result.detail) for result in results)

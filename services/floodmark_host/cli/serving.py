@@ -1,21 +1,12 @@
 """`floodmark up` and `floodmark run`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from floodmark_host.cli.options import Config, DataDir
 
-
-class ServiceName(StrEnum):
-    gateway = "gateway"
-    meter = "meter"
-    compactor = "compactor"
-    archiver = "archiver"
-    alerting = "alerting"
-
-
+ServiceName = Literal["gateway", "meter", "compactor", "archiver", "alerting"]
 _PORTS = {"gateway": 8700, "meter": 8701, "compactor": 8702, "archiver": 8703, "alerting": 8704}
 
 Address = Annotated[
@@ -62,4 +53,4 @@ def run(
             f"With no bus, the {service} could not reach the other services. "
             "Set FLOODMARK_BUS to redis://… or kafka://…, or run them all in one process with `floodmark up`."
         )
-    asyncio.run(serve(settings, [service.value], host, _PORTS[service] if port is None else port))
+    asyncio.run(serve(settings, [service], host, _PORTS[service] if port is None else port))

@@ -12,10 +12,20 @@ from floodmark.tasks.paging import read_page
 from floodmark.tasks.ports import Recall, SendStep
 from floodmark.tasks.records import Records, memory_index, paused_index, tasks_index
 from floodmark.tasks.showing import show_again
-from floodmark.wire import DEFAULT_TENANT, Context, Hit, Page, RecallQuery, RecallRequest, TaskInfo, TaskStatus
+from floodmark.wire import (
+    DEFAULT_TENANT,
+    Hit,
+    Page,
+    RecallQuery,
+    RecallRequest,
+    TaskInfo,
+    TaskStatus,
+    decode_object,
+)
 
 _POLL_SECONDS = 0.1
 _INDEX_PAGE = 200
+_LARGE_STEP_BYTES = 256 << 10
 
 
 class Tasks:
@@ -62,21 +72,18 @@ class Tasks:
     async def read(self, task_id: str, ref: str, page: int = 1) -> Page:
         return await read_page(self.records, self.key(task_id), ref, page)
 
-    async def context(self, task_id: str, *, wait_seconds: float = 0) -> Context:
+    async def context(self, task_id: str, wait_seconds: float = 0) -> Json:
         """The latest context. For a paused task, waits this long for someone to resume it."""
         key, deadline = self.key(task_id), time.monotonic() + wait_seconds
         while (state := await self.records.existing(key)).status == "paused" and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(min(_POLL_SECONDS, deadline - time.monotonic()))
-        return await self.shown(state.last)
+        return (await show_again(self.records, state.last)).to_json()
 
     async def steps(self, task_id: str, first: int = 1, last: int | None = None) -> list[StepRecord]:
         """By number, both ends included."""
         key = self.key(task_id)
         total = (await self.records.existing(key)).steps
         return await self.records.steps(key, range(max(first, 1), min(total if last is None else last, total) + 1))
-
-    async def shown(self, record: StepRecord) -> Context:
-        return await show_again(self.records, record)
 
     async def delete(self, task_id: str) -> None:
         await self.records.delete(self.key(task_id))
@@ -123,18 +130,21 @@ class Tasks:
 
 
 class ServedTasks(Tasks):
-    """With the requests that take a meter or an archiver, and not just the store."""
+    """With the requests that take a meter or an archiver, and not just the store. It is the embedded transport."""
 
     def __init__(self, records: Records, tenant: str, step: SendStep, recall: Recall, recall_seconds: float) -> None:
         super().__init__(records, tenant)
         self._step, self._recall, self._recall_seconds = step, recall, recall_seconds
 
-    async def step(self, fields: Json, size_bytes: int = 0) -> Json:
-        return await self._step(fields | {"tenant": self._tenant}, size_bytes)
+    async def step(self, body: bytes) -> Json:
+        answering = self._step(decode_object(body) | {"tenant": self._tenant}, len(body))
+        # A large step goes on if its caller gives up, so that the next try finds it done. A small one is spared the
+        # turns of the event loop, in which the other services would go first.
+        return await (asyncio.shield(answering) if len(body) > _LARGE_STEP_BYTES else answering)
 
     async def resume(self, task_id: str, resume: Json) -> Json:
         await self.records.existing(self.key(task_id))
-        return await self.step({"task_id": task_id, "resume": resume})
+        return await self._step({"task_id": task_id, "resume": resume, "tenant": self._tenant})
 
     async def recall(self, task_id: str, search: RecallQuery) -> list[Hit]:
         await self.records.existing(self.key(task_id))

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 
-from opentelemetry.metrics import CallbackOptions, Histogram, Meter, Observation
+from opentelemetry.metrics import CallbackOptions, CallbackT, Histogram, Meter, Observation
 
 from floodmark.history import Summary
 from floodmark.telemetry.labels import CappedLabel
@@ -27,7 +27,10 @@ class Metrics:
         def histogram(name: str, unit: str, description: str, bounds: Iterable[float]) -> Histogram:
             return meter.create_histogram(name, unit, description, explicit_bucket_boundaries_advisory=list(bounds))
 
-        counter = meter.create_counter
+        def latest(figure: Callable[[], int | None]) -> list[CallbackT]:
+            return [lambda _: [] if (value := figure()) is None else [Observation(int(value))]]
+
+        counter, gauge, total = meter.create_counter, meter.create_observable_gauge, meter.create_observable_counter
         self._steps = counter("floodmark.steps", "{step}", "Committed steps, by the deepest rung they rely on.")
         self._actions = counter("floodmark.actions", "{action}", "What the rungs did.")
         self._action_tokens = counter("floodmark.action.tokens", "{token}", "Tokens that actions freed or added.")
@@ -49,10 +52,10 @@ class Metrics:
         self._water = histogram("floodmark.water.level", "", "A context's share of its window.", _SHARES)
         self._compression = histogram("floodmark.compression.ratio", "", "Whole history over context.", _RATIOS)
         self._latency = histogram("floodmark.step.duration", "s", "The meter's time for a step.", _SECONDS)
-        meter.create_observable_gauge("floodmark.consumer.lag", [self._observe_lags], "", "Work that waits.")
-        meter.create_observable_gauge("floodmark.ready", [self._observe_ready], "", "1 if /readyz would pass.")
-        meter.create_observable_counter("floodmark.dead.letters", [self._observe_dead], "", "Dead letters written.")
-        meter.create_observable_gauge("floodmark.paused.tasks", [self._observe_paused], "", "Tasks that wait.")
+        gauge("floodmark.consumer.lag", [self._observe_lags], "", "Work that waits.")
+        gauge("floodmark.ready", latest(lambda: self.ready), "", "1 if /readyz would pass.")
+        total("floodmark.dead.letters", latest(lambda: self.dead_letters), "", "Dead letters written.")
+        gauge("floodmark.paused.tasks", latest(lambda: self.paused_tasks), "", "Tasks that wait.")
         # Prometheus sees no increase in a series that is born at 1, so those that its rules watch start at 0.
         self._pauses.add(0)
         self._resumes.add(0)
@@ -113,14 +116,5 @@ class Metrics:
     def response(self, status: int) -> None:
         self._responses.add(1, {"status": str(status)})
 
-    def _observe_paused(self, _: CallbackOptions) -> list[Observation]:
-        return [] if self.paused_tasks is None else [Observation(self.paused_tasks)]
-
     def _observe_lags(self, _: CallbackOptions) -> list[Observation]:
         return [Observation(lag, {"consumer": name}) for name, lag in self.lags.items()]
-
-    def _observe_ready(self, _: CallbackOptions) -> list[Observation]:
-        return [Observation(int(self.ready))]
-
-    def _observe_dead(self, _: CallbackOptions) -> list[Observation]:
-        return [Observation(self.dead_letters)]

@@ -1,10 +1,12 @@
 """The ways to reach Floodmark: in this process, over a bus, or through the gateway."""
 
 from functools import partial
+from importlib.metadata import entry_points
 
 from floodmark.client.transports.port import Opener
 from floodmark.errors import ConfigurationError
 from floodmark.jsontext import Json
+from floodmark.wire import DEFAULT_TENANT
 
 
 def opener_for(address: str | None, api_key: str | None, tenant: str | None, timeout: float, settings: Json) -> Opener:
@@ -25,9 +27,13 @@ def opener_for(address: str | None, api_key: str | None, tenant: str | None, tim
         )
     if api_key:
         raise ConfigurationError("An API key is for an http:// or https:// address. Here, pass tenant instead.")
-    from floodmark.client.transports import bus, embedded
     from floodmark.settings import load_settings
 
-    if address is None:
-        return partial(embedded.connect, load_settings(**settings), tenant)
-    return partial(bus.connect, load_settings(**settings | {"bus": address}), tenant, timeout)
+    if address:
+        from floodmark.client.transports.bus import connect
+
+        return partial(connect, load_settings(**settings | {"bus": address}), tenant or DEFAULT_TENANT, timeout)
+    # The host imports the services, which this package may not.
+    if not (host := next(iter(entry_points(group="floodmark.host", name="embedded")), None)):
+        raise ConfigurationError("The embedded host is not installed. Install floodmark with pip, or give an address.")
+    return partial(host.load(), load_settings(**settings), tenant or DEFAULT_TENANT)

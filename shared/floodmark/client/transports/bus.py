@@ -8,7 +8,7 @@ from functools import cached_property
 
 from floodmark.archive import open_archive
 from floodmark.bus import STEPS, open_bus
-from floodmark.client.transports.embedded import StoreAccess
+from floodmark.client.transports.port import Transport
 from floodmark.errors import ConfigurationError, Rejected, Unavailable
 from floodmark.jsontext import Json
 from floodmark.settings import Settings
@@ -16,13 +16,15 @@ from floodmark.store import open_store
 from floodmark.tasks.over_bus import recall_over_bus
 from floodmark.tasks.reading import Tasks
 from floodmark.tasks.records import Records
-from floodmark.wire import DEFAULT_TENANT, Hit, Page, RecallQuery, RecallReply, RecallRequest, decode_object, validated
+from floodmark.wire import Hit, Page, RecallQuery, RecallReply, RecallRequest, decode_object, validated
 
 # A broker that restarts can lose an event without a word, so the time allowed is spread over several sendings.
 _SENDINGS = 3
 
 
-class BusTransport(StoreAccess):
+class BusTransport(Tasks):
+    """What it inherits reads the store, which is opened only then."""
+
     def __init__(self, settings: Settings, tenant: str, timeout_seconds: float, closing: AsyncExitStack) -> None:
         self._settings, self._tenant, self._attempt_seconds = settings, tenant, timeout_seconds / _SENDINGS
         self._bus, self._closing = open_bus(settings), closing
@@ -31,7 +33,7 @@ class BusTransport(StoreAccess):
         self._waiting: dict[asyncio.Event, str] = {}
 
     @cached_property
-    def tasks(self) -> Tasks:
+    def records(self) -> Records:  # type: ignore[override]
         if not (self._settings.store or self._settings.store_address == self._settings.bus):
             raise ConfigurationError(
                 "This request reads the store, which Kafka does not hold. "
@@ -40,7 +42,7 @@ class BusTransport(StoreAccess):
         store, archive = open_store(self._settings), open_archive(self._settings)
         self._closing.push_async_callback(store.close)
         self._closing.push_async_callback(archive.close)
-        return Tasks(Records(store, archive), self._tenant)
+        return Records(store, archive)
 
     async def step(self, body: bytes) -> Json:
         reply = await self._step(decode_object(body))
@@ -48,7 +50,7 @@ class BusTransport(StoreAccess):
         self._hear(reply)
         return reply
 
-    async def context(self, task_id: str, wait_seconds: float) -> Json:
+    async def context(self, task_id: str, wait_seconds: float = 0) -> Json:
         # An empty step changes nothing, gives the latest context, and has word of a resume sent here.
         resumed = asyncio.Event()
         self._waiting[resumed] = task_id
@@ -63,7 +65,7 @@ class BusTransport(StoreAccess):
             return await self._step({"task_id": task_id, "step_id": uuid.uuid4().hex})
         return reply
 
-    async def read(self, task_id: str, ref: str, page: int) -> Page:
+    async def read(self, task_id: str, ref: str, page: int = 1) -> Page:
         if found := (await self._ask({"task_id": task_id, "ref": ref, "page": page})).page:
             return found
         raise Unavailable("The archiver answered with no page.")
@@ -89,6 +91,6 @@ class BusTransport(StoreAccess):
 
 
 @asynccontextmanager
-async def connect(settings: Settings, tenant: str | None, timeout_seconds: float) -> AsyncIterator[BusTransport]:
+async def connect(settings: Settings, tenant: str, timeout_seconds: float) -> AsyncIterator[Transport]:
     async with AsyncExitStack() as stack:
-        yield BusTransport(settings, tenant or DEFAULT_TENANT, timeout_seconds, stack)
+        yield BusTransport(settings, tenant, timeout_seconds, stack)
