@@ -60,11 +60,12 @@ async def _every_task(records: Records) -> AsyncIterator[TaskKey]:
 async def _rebuild_keywords(records: Records, keywords: KeywordIndex, key: TaskKey) -> None:
     memo: Json = {"indexed": 0, "segments": []}
     rows: dict[str, bytes | None] = {}
+    format = (await records.existing(key)).terms.format
     while True:
         row, cursor = await _idle_cursor(records, key, ARCHIVER)
         end = cursor.memo.get("indexed", 0)
         async for messages in read_log(records, key, memo["indexed"], end):
-            await keywords.add(key, texts_of(messages), memo, rows)
+            await keywords.add(key, texts_of(format, messages), memo, rows)
         memo["indexed"] = end
         replacing = dict.fromkeys(segment_rows(cursor.memo)) | rows
         if await _commit(records, key, ARCHIVER, row, Cursor(step=cursor.step, memo=cursor.memo | memo), replacing):
@@ -72,8 +73,8 @@ async def _rebuild_keywords(records: Records, keywords: KeywordIndex, key: TaskK
 
 
 async def _rebuild_vectors(records: Records, semantic: Meaning, key: TaskKey, collection: str) -> None:
-    end = (await records.existing(key)).next_seq
-    await semantic.embed(key, 0, end)
+    state = await records.existing(key)
+    await semantic.embed(key, state.terms.format, 0, end := state.next_seq)
     while True:
         row, cursor = await _idle_cursor(records, key, EMBEDDER)
         memo: Json = {"collection": collection, "embedded": end, "build": uuid.uuid4().hex}

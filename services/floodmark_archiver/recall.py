@@ -12,7 +12,7 @@ from floodmark.errors import Rejected
 from floodmark.history import TaskKey, TaskState, ref_of
 from floodmark.tasks.paging import read_page
 from floodmark.tasks.records import Records, memory_index
-from floodmark.wire import Error, Hit, RecallQuery, RecallReply, RecallRequest
+from floodmark.wire import Error, Format, Hit, RecallQuery, RecallReply, RecallRequest
 from floodmark_archiver.reading import read_bodies
 from floodmark_archiver.search.corpus import Shelf
 from floodmark_archiver.search.keywords import KeywordIndex
@@ -103,7 +103,8 @@ class Recaller:
     async def _hits(self, source: _Source, found: Sequence[Found]) -> list[Hit]:
         seqs, state = [each.seq for each in found], source.state
         entries = await self._records.entries(source.key, seqs)
-        texts = await asyncio.to_thread(_passages, await read_bodies(self._records, source.key, seqs), found)
+        bodies = await read_bodies(self._records, source.key, seqs)
+        texts = await asyncio.to_thread(_passages, state.terms.format, bodies, found)
         return [
             Hit(
                 task_id=source.key.task_id,
@@ -118,8 +119,8 @@ class Recaller:
         ]
 
 
-def _passages(bodies: Sequence[bytes], found: Sequence[Found]) -> list[str]:
-    texts = (searchable(jsontext.decode(body)) for body in bodies)
+def _passages(format: Format, bodies: Sequence[bytes], found: Sequence[Found]) -> list[str]:
+    texts = (searchable(format, jsontext.decode(body)) for body in bodies)
     return [text[each.start : each.end].strip() for text, each in zip(texts, found, strict=True)]
 
 

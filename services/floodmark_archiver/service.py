@@ -109,7 +109,7 @@ class Archiver:
         snapshots = Snapshots(self._records, self._archive, batch)
         async for messages in read_log(self._records, batch.key, first, end):
             await snapshots.write(messages)
-            await self._keywords.add(batch.key, texts_of(messages), batch.memo, batch.rows)
+            await self._keywords.add(batch.key, texts_of(batch.state.terms.format, messages), batch.memo, batch.rows)
         await snapshots.write([])
         await cool(self._records, self._archive, batch, self._settings.hot_steps)
         batch.memo |= {"indexed": end, "embedding": self._meaning is not None}
@@ -127,7 +127,7 @@ class Archiver:
             return
         if memo.get("collection") != self._vectors.collection_name:
             memo |= {"collection": self._vectors.collection_name, "embedded": 0, "build": uuid.uuid4().hex}
-        await meaning.embed(batch.key, memo["embedded"], end)
+        await meaning.embed(batch.key, batch.state.terms.format, memo["embedded"], end)
         memo["embedded"] = max(memo["embedded"], end)
 
     def _forget(self, key: TaskKey) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from floodmark import telemetry
 from floodmark.bus import SUMMARIES, Bus
 from floodmark.history import Summary, quoted, ref_of
+from floodmark.providers import PROVIDERS
 from floodmark.settings import Settings
 from floodmark.tasks.follower import Batch, Follower
 from floodmark.tasks.records import Cursor, Records, block_row, cursor_row, dump, space_of
@@ -74,7 +75,8 @@ class Compactor:
     async def _summarise(self, batch: Batch, request: SummaryRequest, writer: Writer | None) -> Summary:
         entries = await self._records.entries_between(batch.key, request.first, request.last)
         bodies = await self._records.bodies(batch.key, [entry.seq for entry in entries])
-        turns = await asyncio.to_thread(turns_of, [(entry.seq, entry.side, bodies[entry.seq]) for entry in entries])
+        messages = [(entry.seq, entry.side, bodies[entry.seq]) for entry in entries]
+        turns = await asyncio.to_thread(turns_of, PROVIDERS[batch.state.terms.format], messages)
         # A meter in this process would otherwise wait 5 ms for the interpreter, each time that it needs it.
         found = await asyncio.to_thread(extract, turns, rest=partial(time.sleep, 0))
         notes = await writer.write(turns, found.language, request) if writer else Notes()

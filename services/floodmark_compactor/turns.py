@@ -6,7 +6,7 @@ from typing import Literal
 
 from floodmark.facts.reading import shorten
 from floodmark.jsontext import Json, well_formed
-from floodmark.providers import Side, parts_of
+from floodmark.providers import Provider, Side
 
 
 @dataclass
@@ -22,12 +22,12 @@ class Turn:
     failed: bool = False
 
 
-def turns_of(messages: Iterable[tuple[int, Side, Json]]) -> list[Turn]:
+def turns_of(provider: Provider, messages: Iterable[tuple[int, Side, Json]]) -> list[Turn]:
     """Only text that a real user sent is a `user` turn. An observation is a call with no tool."""
     turns: list[Turn] = []
     waiting: dict[str | None, list[Turn]] = {}
     for seq, side, message in messages:
-        for part in parts_of(message):
+        for part in provider.parts(message):
             text = well_formed(part.text)
             if part.kind in ("call", "server_call"):
                 turns.append(Turn("call", seq, text, shorten(well_formed(part.tool or "server_tool"), 80), last=seq))

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from operator import attrgetter
 
 import anthropic
+import httpx
 import openai
 import pytest
 
@@ -128,6 +129,34 @@ def test_an_overflow_reported_inside_a_stream_is_retried_unseen(client):
     streams = [[opening, {"type": "response.failed", "response": {"error": error}}], [opening, text]]
     task = client.task("t", format="responses", model="gpt-4o")
     assert list(task.call(lambda **_: iter(streams.pop(0)), long_history(), stream=True)) == [opening, text]
+
+
+ROLE_ONLY = {"choices": [{"index": 0, "delta": {"role": "assistant", "content": ""}}]}
+HELLO = {"choices": [{"index": 0, "delta": {"content": "Hi"}, "finish_reason": "stop"}]}
+OVERFLOW = {"error": {"code": "context_length_exceeded", "message": "Your input exceeds the context window."}}
+
+
+def failing_once_after(opening):
+    """The real SDK, on a stream that opens and then reports an overflow."""
+    streams = [[opening, OVERFLOW], [ROLE_ONLY, HELLO]]
+
+    def answer(_):
+        events = "".join(f"data: {json.dumps(event)}\n\n" for event in streams.pop(0))
+        return httpx.Response(200, text=events, headers={"content-type": "text/event-stream"})
+
+    return httpx.MockTransport(answer)
+
+
+@pytest.mark.parametrize("opening", [ROLE_ONLY, {"choices": [], "prompt_filter_results": []}])
+async def test_an_overflow_after_a_chunk_that_shows_nothing_is_retried_unseen(client, opening):
+    where = {"base_url": "http://127.0.0.1/v1", "api_key": "key"}
+    sdk = openai.OpenAI(**where, http_client=httpx.Client(transport=failing_once_after(opening)))
+    events = client.task("t", model="gpt-4o").call(sdk.chat.completions.create, long_history(), stream=True)
+    assert [event.to_dict() for event in events] == [ROLE_ONLY, HELLO]
+    sdk = openai.AsyncOpenAI(**where, http_client=httpx.AsyncClient(transport=failing_once_after(opening)))
+    async with hosted_gateway(("meter",)) as (_, url), AsyncClient(url) as remote:
+        events = await remote.task("u", model="gpt-4o").call(sdk.chat.completions.create, long_history(), stream=True)
+        assert [event.to_dict() async for event in events] == [ROLE_ONLY, HELLO]
 
 
 def test_a_rate_limit_is_the_providers_own_error_and_compacts_nothing(client):

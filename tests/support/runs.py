@@ -4,7 +4,7 @@ import json
 from functools import partial
 
 from floodmark.history import quoted
-from floodmark.providers import side_of
+from floodmark.providers import PROVIDERS
 from floodmark_compactor.extraction import extract
 from floodmark_compactor.packing import pack
 from floodmark_compactor.turns import turns_of
@@ -43,7 +43,8 @@ def shop_checks(count):
 
 
 def turns(messages):
-    return turns_of((seq, side_of(message), message) for seq, message in enumerate(messages))
+    provider = PROVIDERS["openai"]
+    return turns_of(provider, ((seq, provider.side(message), message) for seq, message in enumerate(messages)))
 
 
 def block_of(messages, max_tokens=500, written=()):

@@ -5,19 +5,21 @@ import copy
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from pydantic_ai import messages as pai
 
-from floodmark import providers
 from floodmark.integrations import _langchain_messages as for_langchain
 from floodmark.integrations import _pydantic_ai_messages as for_pydantic_ai
 from floodmark.integrations._translation import Translation
+from floodmark.providers import PROVIDERS
 
 FACES = {"call": '{"text": "short"}', "result": "[masked]", "media": "[image left out]", "thinking": None}
 
 
 def shortened(sent):
     for position, message in enumerate(sent):
-        providers.check_message("openai", message, position)
-    faces = [{n: FACES[p.kind] for n, p in enumerate(providers.parts_of(each)) if p.kind in FACES} for each in sent]
-    return [providers.rewrite("openai", message, face) for message, face in zip(sent, faces, strict=True)]
+        PROVIDERS["openai"].check(message, position)
+    faces = [
+        {n: FACES[p.kind] for n, p in enumerate(PROVIDERS["openai"].parts(each)) if p.kind in FACES} for each in sent
+    ]
+    return [PROVIDERS["openai"].rewrite(message, face) for message, face in zip(sent, faces, strict=True)]
 
 
 def test_langchain_messages_keep_their_providers_fields():
@@ -34,7 +36,7 @@ def test_langchain_messages_keep_their_providers_fields():
     before, sent = copy.deepcopy(originals), Translation().of(originals, for_langchain.translate)
     assert for_langchain.restore(copy.deepcopy(sent), sent, originals) == before
     note, human, ai, tool = for_langchain.restore(
-        [providers.user_message("A note."), *shortened(sent)], sent, originals
+        [PROVIDERS["openai"].compose("user", "A note."), *shortened(sent)], sent, originals
     )
     assert (note, human.text) == (HumanMessage("A note."), "Look.[image left out]")
     assert ai.content == [{"type": "text", "text": "Writing."}, call | {"input": {"text": "short"}}]

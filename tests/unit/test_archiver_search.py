@@ -140,7 +140,8 @@ def test_escaped_chinese_in_arguments_is_searchable():
     }
 
     assert (
-        searchable({"role": "assistant", "tool_calls": [call]}) == 'send({"text": "会议纪要😀", "path": "c:\\\\ubad1"})'
+        searchable("openai", {"role": "assistant", "tool_calls": [call]})
+        == 'send({"text": "会议纪要😀", "path": "c:\\\\ubad1"})'
     )
 
 
@@ -152,7 +153,7 @@ def test_thinking_and_earlier_recalls_are_not_searchable():
         {"type": "text", "text": "half a character \ud83d"},
     ]
 
-    assert searchable({"role": "assistant", "content": content}) == "half a character \ufffd"
+    assert searchable("anthropic", {"role": "assistant", "content": content}) == "half a character \ufffd"
 
 
 @given(st.lists(st.sampled_from(["word ", "字", "。", "\n", "😀", "x" * 700, ". "]), max_size=400).map("".join))
@@ -191,7 +192,7 @@ def test_an_index_of_another_version_asks_for_a_reindex():
 @settings(max_examples=20)
 @given(histories(max_exchanges=8, max_result_tokens=1000, lone_surrogates=True))
 def test_in_any_history_a_passage_finds_itself(history):
-    texts = [searchable(message) for message in history.messages]
+    texts = [searchable(history.format, message) for message in history.messages]
     shelf = shelf_of(texts)
 
     for seq, text in enumerate(texts):

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from floodmark import providers
 from floodmark.errors import Rejected
+from floodmark.providers import PROVIDERS
 from tests.support.histories import exchange
 from tests.support.stepping import Bench, prose, shown
 
@@ -18,10 +18,10 @@ TOOL = {"type": "function", "name": "find", "parameters": SCHEMA}
 
 def cuts(format, history):
     """The positions before which the history may be cut."""
-    pairing, found = providers.Exchanges(format), []
+    pairing, found = PROVIDERS[format].pairing(), []
     for position, message in enumerate(history):
-        providers.check_message(format, message, position)
-        if pairing.admit(providers.side_of(message), providers.parts_of(message), "a message"):
+        PROVIDERS[format].check(message, position)
+        if pairing.admit(PROVIDERS[format].side(message), PROVIDERS[format].parts(message), "a message"):
             found.append(position)
     pairing.finish()
     return found
@@ -66,14 +66,14 @@ def test_a_call_after_a_servers_tool_search_stays_with_its_reasoning():
     search = {"type": "tool_search_call", "execution": "server", "arguments": {}}
     found = {"type": "tool_search_output", "execution": "server", "tools": [TOOL]}
     assert cuts("responses", [ASK, reasoning, search, found, call("a"), output("a")]) == [1]
-    assert "invoice_number" in providers.parts_of(found)[0].text
+    assert "invoice_number" in PROVIDERS["responses"].parts(found)[0].text
 
 
 def test_a_running_call_takes_results_until_it_ends():
     assert cuts("anthropic", [ASK, *slow_call(1), *slow_call(2)[:2]]) == [1, 5]
     with pytest.raises(Rejected, match="orphan_result"):
         cuts("anthropic", [ASK, *slow_call(1), result("s1")])
-    assert providers.parts_of(result("a", status="failed"))[0].failed
+    assert PROVIDERS["anthropic"].parts(result("a", status="failed"))[0].failed
 
 
 def test_an_output_that_forgot_its_call_id_is_refused():
@@ -120,9 +120,12 @@ def test_a_long_run_of_a_rare_shape_is_compacted_and_stays_paired(format, odd):
 )
 def test_signed_thinking_in_a_chat_message_counts_once_is_not_read_back_and_goes_whole(fields):
     message = {"role": "assistant", "content": "Yes.", **fields}
-    assert [(part.kind, part.text) for part in providers.parts_of(message)] == [("thinking", "Hmm."), ("text", "Yes.")]
-    assert providers.readable(message) == "Yes."
-    assert providers.rewrite("openai", message, {0: None}) == {"role": "assistant", "content": "Yes."}
+    assert [(part.kind, part.text) for part in PROVIDERS["openai"].parts(message)] == [
+        ("thinking", "Hmm."),
+        ("text", "Yes."),
+    ]
+    assert PROVIDERS["openai"].readable(message) == "Yes."
+    assert PROVIDERS["openai"].rewrite(message, {0: None}) == {"role": "assistant", "content": "Yes."}
 
 
 @pytest.mark.parametrize(
@@ -134,16 +137,16 @@ def test_signed_thinking_in_a_chat_message_counts_once_is_not_read_back_and_goes
     ],
 )
 def test_ciphertext_and_pictures_are_measured_and_not_read_as_text(fields):
-    [part] = providers.parts_of({"role": "assistant", **fields})
+    [part] = PROVIDERS["openai"].parts({"role": "assistant", **fields})
     assert not part.text and 0 < part.sealed_chars <= len(CIPHERTEXT)
 
 
 def test_a_shortened_text_keeps_no_spans_of_the_old_one():
     cited = {"type": "output_text", "text": "Long.", "annotations": [{"type": "url_citation", "end_index": 900}]}
-    [block] = providers.rewrite("responses", {"role": "assistant", "content": [cited]}, {0: "…"})["content"]
+    [block] = PROVIDERS["responses"].rewrite({"role": "assistant", "content": [cited]}, {0: "…"})["content"]
     assert block == {"type": "output_text", "text": "…", "annotations": []}
     cited = {"type": "text", "text": "Long.", "citations": [{"type": "char_location", "document_index": 0}]}
-    [block] = providers.rewrite("anthropic", {"role": "assistant", "content": [cited]}, {0: "…"})["content"]
+    [block] = PROVIDERS["anthropic"].rewrite({"role": "assistant", "content": [cited]}, {0: "…"})["content"]
     assert block == {"type": "text", "text": "…"}
 
 
@@ -154,11 +157,11 @@ def test_a_masked_search_result_is_still_a_search_result():
         "title": "Tides",
         "content": [{"type": "text", "text": "Long."}],
     }
-    masked = providers.rewrite("anthropic", result("a", [found, found]), {1: "…"})
+    masked = PROVIDERS["anthropic"].rewrite(result("a", [found, found]), {1: "…"})
     assert masked == result("a", [found | {"content": [{"type": "text", "text": "…"}]}, found])
 
 
 @pytest.mark.parametrize("marker", ["cache_control", "prompt_cache_breakpoint"])
 def test_moving_a_cache_marker_does_not_make_another_message(marker):
     marked = {"role": "user", "content": [{"type": "input_text", "text": ASK["content"], marker: {"ttl": "30m"}}]}
-    assert providers.digest(marked) == providers.digest(ASK)
+    assert PROVIDERS["openai"].digest(marked) == PROVIDERS["openai"].digest(ASK)

@@ -5,11 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floodmark.errors import Rejected
-from floodmark.providers import PROVIDERS
 from floodmark_gateway.proxy.links import Link
 from floodmark_gateway.proxy.reading import read_request
 from floodmark_gateway.proxy.recent import Recent
-from tests.support.provider_replies import BODIES, EVENTS, Reply
 
 texts = st.sampled_from(["a", "水位", '"],"messages":[', "😀\\", ""])
 messages = st.lists(
@@ -78,14 +76,3 @@ def test_the_cache_forgets_its_oldest_calls_past_its_size():
     kept = [number for number in range(50) if recent.of_task(b"caller", str(number))]
     assert kept == list(range(43, 50))
     assert recent.like(b"another caller", reading.body) is None
-
-
-@given(st.sampled_from(list(EVENTS)), st.integers(1, 300), st.sampled_from(["\n", "\r\n"]))
-def test_a_stream_is_read_alike_however_it_is_chunked(format, size, newline):
-    request = {"model": "m", "stream_options": {"include_usage": True}}
-    events = EVENTS[format](request, BODIES[format](request, Reply("水位 is rising"), 77, 1))
-    lines = [event if isinstance(event, str) else json.dumps(event, ensure_ascii=False) for event in events]
-    stream, watcher = "".join(f"data: {line}{newline * 2}" for line in lines).encode(), PROVIDERS[format].stream()
-    passed = b"".join(watcher.feed(stream[at : at + size]) for at in range(0, len(stream), size))
-    assert (passed, watcher.text, watcher.finished, watcher.error) == (stream, "水位 is rising", True, None)
-    assert watcher.usage.get("prompt_tokens", watcher.usage.get("input_tokens")) == 77

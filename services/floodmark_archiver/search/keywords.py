@@ -14,6 +14,7 @@ from floodmark.errors import Unavailable
 from floodmark.history import TaskKey
 from floodmark.jsontext import Json
 from floodmark.tasks.records import Records, space_of
+from floodmark.wire import Format
 from floodmark_archiver.reading import Logged
 from floodmark_archiver.search.passages import searchable
 from floodmark_archiver.search.segments import Segment, Text, merge_count, merged, segments_of
@@ -23,9 +24,9 @@ _CACHE_ENTRY_BYTES = 1500
 _READ_ATTEMPTS = 5
 
 
-def texts_of(messages: Iterable[Logged]) -> Iterator[Text]:
+def texts_of(format: Format, messages: Iterable[Logged]) -> Iterator[Text]:
     for entry, body in messages:
-        yield Text(entry.seq, entry.at, searchable(jsontext.decode(body)))
+        yield Text(entry.seq, entry.at, searchable(format, jsontext.decode(body)))
 
 
 def segment_rows(memo: Json) -> list[str]:

@@ -13,6 +13,7 @@ from floodmark.errors import ConfigurationError, FloodmarkError
 from floodmark.history import TaskKey
 from floodmark.settings import Settings
 from floodmark.tasks.records import Records
+from floodmark.wire import Format
 from floodmark_archiver.reading import Logged, read_log
 from floodmark_archiver.search.corpus import Likeness, Shelf
 from floodmark_archiver.search.encoder import Encoder
@@ -51,9 +52,9 @@ class Meaning:
         )
         self._comparing: set[asyncio.Task[dict[TaskKey, Likeness]]] = set()
 
-    async def embed(self, key: TaskKey, first: int, end: int) -> None:
+    async def embed(self, key: TaskKey, format: Format, first: int, end: int) -> None:
         async for group in read_log(self._records, key, first, end):
-            pieces = list((await asyncio.to_thread(_pieces_of, group)).items())
+            pieces = list((await asyncio.to_thread(_pieces_of, format, group)).items())
             for start in range(0, len(pieces), _WRITES_AT_ONCE):
                 some = dict(pieces[start : start + _WRITES_AT_ONCE])
                 vectors = await self.encoder.passages(list(some.values()))
@@ -119,9 +120,9 @@ class Meaning:
         return block[1], block[2]
 
 
-def _pieces_of(messages: Sequence[Logged]) -> dict[Piece, str]:
+def _pieces_of(format: Format, messages: Sequence[Logged]) -> dict[Piece, str]:
     return {
         (seq, number): text[start:end]
-        for seq, _, text in texts_of(messages)
+        for seq, _, text in texts_of(format, messages)
         for number, (start, end) in enumerate(spans_of(text)[:_PIECES_A_MESSAGE])
     }

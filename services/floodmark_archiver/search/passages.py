@@ -3,9 +3,10 @@
 import json
 import re
 
-from floodmark import providers
 from floodmark.jsontext import Json, well_formed
+from floodmark.providers import PROVIDERS
 from floodmark.recall_tool import READ_BACK_HEADER, RECALL_TOOL
+from floodmark.wire import Format
 
 # About 130 tokens in any script, which is what a small embedding model reads.
 PASSAGE_BYTES = 600
@@ -15,10 +16,10 @@ _BREAKS = (("\n\n",), ("\n", "\\n"), (". ", "。", "? ", "？", "! ", "！"), ("
 _ESCAPED_LETTERS = re.compile(r"(?<!\\)(?:\\u(?!00[0-9])[0-9a-fA-F]{4})+")
 
 
-def searchable(message: Json) -> str:
+def searchable(format: Format, message: Json) -> str:
     """Without thinking, and without the agent's own recalls, which would be found in place of their sources."""
     lines = []
-    for part in providers.parts_of(message):
+    for part in PROVIDERS[format].parts(message):
         if part.kind == "call":
             lines += [f"{part.tool}({part.text})"] if part.tool != RECALL_TOOL else []
         elif part.text and part.kind not in ("thinking", "reasoning") and not _is_recalled(part.text):

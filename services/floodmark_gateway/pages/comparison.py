@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from floodmark import jsontext, providers
+from floodmark import jsontext
 from floodmark.errors import Rejected
-from floodmark.history import Branch, StepRecord, TaskKey, View, parse_ref, ref_of, rendering
+from floodmark.history import Branch, ContextRecipe, StepRecord, TaskKey, View, parse_ref, ref_of, rendering
 from floodmark.jsontext import Json
+from floodmark.providers import PROVIDERS, Provider
 from floodmark.tasks.records import Records
 
 ROWS = 30
@@ -28,14 +29,14 @@ class Row:
     abridged: bool = False
 
 
-def _original(why: str, message: Json, ref: str | None, sent: str | None = None) -> Row:
-    text = providers.readable(message)
+def _original(provider: Provider, why: str, message: Json, ref: str | None, sent: str | None = None) -> Row:
+    text = provider.readable(message)
     shown = text[: _ORIGINAL_CHARACTERS if ref else PIECE_CHARACTERS]
-    return Row(why, _side(message), ref, shown, sent and sent[:PIECE_CHARACTERS], abridged=shown != text)
+    return Row(why, _side(provider, message), ref, shown, sent and sent[:PIECE_CHARACTERS], abridged=shown != text)
 
 
-def _side(message: Json) -> str:
-    return "tool" if any(part.kind == "result" for part in providers.parts_of(message)) else providers.side_of(message)
+def _side(provider: Provider, message: Json) -> str:
+    return "tool" if any(part.kind == "result" for part in provider.parts(message)) else provider.side(message)
 
 
 def _runs(view: View, branch: Branch) -> Iterator[tuple[range, bool]]:
@@ -58,7 +59,7 @@ def _why(view: View, seq: int) -> str:
 
 async def compared(records: Records, key: TaskKey, record: StepRecord, page: int) -> tuple[list[Row], bool]:
     """One page of rows, and whether more follow."""
-    frame, branch = record.frame, record.frame.branch
+    frame, branch, provider = record.frame, record.frame.branch, PROVIDERS[record.frame.format]
     view = await records.view(key, frame.view)
     runs = list(islice(_runs(view, branch), (page - 1) * ROWS, page * ROWS + 1))
     rows = await _opening(records, key, record, view) if page == 1 else []
@@ -67,43 +68,45 @@ async def compared(records: Records, key: TaskKey, record: StepRecord, page: int
         bodies = await records.bodies(key, seqs)
         if visible:
             why, message = _why(view, seqs[0]), bodies[seqs[0]]
-            sent = None if why == "kept" else providers.readable(rendering.show(frame.format, view, seqs[0], message))
-            rows.append(_original(why, message, ref_of(seqs[0]), sent))
+            sent = None if why == "kept" else provider.readable(rendering.show(frame.format, view, seqs[0], message))
+            rows.append(_original(provider, why, message, ref_of(seqs[0]), sent))
             continue
         [last] = branch.seqs(positions.stop - 1, positions.stop)
         summarised = any(first <= last and seqs[0] <= end for first, end in view.summarised)
-        preview = "\n".join(" ".join(providers.readable(body)[:120].split()) for body in bodies.values())
+        preview = "\n".join(" ".join(provider.readable(body)[:120].split()) for body in bodies.values())
         why = "summarised" if summarised else "folded"
         rows.append(Row(why, "range", ref_of(seqs[0], last), preview, messages=len(positions), abridged=True))
     if not (more := len(runs) > ROWS):
-        rows += map(_added, rendering.continuation(frame.partial))
+        rows += [_added(provider, message) for message in rendering.continuation(frame.partial, frame.format)]
     return rows, more
 
 
-def _added(message: Json) -> Row:
-    return Row("added", providers.side_of(message), sent=providers.readable(message)[:PIECE_CHARACTERS])
+def _added(provider: Provider, message: Json) -> Row:
+    return Row("added", provider.side(message), sent=provider.readable(message)[:PIECE_CHARACTERS])
 
 
 async def _opening(records: Records, key: TaskKey, record: StepRecord, view: View) -> list[Row]:
-    preamble = await records.preamble(key, record.frame)
-    system = [{"role": "system", "content": preamble.system}] if preamble.system else []
-    rows = [_original("kept", message, None) for message in (*system, *preamble.head[:ROWS])]
+    preamble, provider = await records.preamble(key, record.frame), PROVIDERS[record.frame.format]
+    system = "\n".join(part.text for part in provider.system_parts(preamble.system) if part.text)
+    rows = [Row("kept", "system", original=system[:PIECE_CHARACTERS], abridged=len(system) > PIECE_CHARACTERS)]
+    rows = (rows if system else []) + [_original(provider, "kept", message, None) for message in preamble.head[:ROWS]]
     if preamble.tools:
         rows.append(Row("kept", "tools", original="\n".join(map(jsontext.to_text, preamble.tools))[:PIECE_CHARACTERS]))
-    return rows + [_added(message) for message in rendering.own_message(view)]
+    return rows + [_added(provider, message) for message in rendering.own_message(view, provider.name)]
 
 
 async def originals(
-    records: Records, key: TaskKey, branch: Branch, next_seq: int, ref: str, page: int
+    records: Records, key: TaskKey, frame: ContextRecipe, next_seq: int, ref: str, page: int
 ) -> tuple[list[Row], bool]:
     """One page of a range, or one piece of a single message."""
-    first, last = parse_ref(ref)
+    (first, last), branch, provider = parse_ref(ref), frame.branch, PROVIDERS[frame.format]
     if last >= next_seq:
         raise Rejected("unknown_ref", f"There is no {ref_of(last)}: this task has {next_seq} messages.")
     if first == last:
         message = (await records.bodies(key, [first]))[first]
-        text, end = providers.readable(message), page * PIECE_CHARACTERS
-        return [Row("kept", _side(message), ref_of(first), text[end - PIECE_CHARACTERS : end])], len(text) > end
+        text, end = provider.readable(message), page * PIECE_CHARACTERS
+        piece = text[end - PIECE_CHARACTERS : end]
+        return [Row("kept", _side(provider, message), ref_of(first), piece)], len(text) > end
     start, stop = branch.count_below(first) + (page - 1) * ROWS, branch.count_below(last + 1)
     bodies = await records.bodies(key, branch.seqs(start, min(start + ROWS, stop)))
-    return [_original("kept", message, ref_of(seq)) for seq, message in bodies.items()], start + ROWS < stop
+    return [_original(provider, "kept", body, ref_of(seq)) for seq, body in bodies.items()], start + ROWS < stop

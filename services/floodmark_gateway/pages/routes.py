@@ -77,7 +77,7 @@ async def task_page(visit: Visit) -> Response:
     page, number = visit.number("page", 1), min(visit.number("step", state.steps), state.steps)
     if ref := visit.query("ref"):
         [record] = await records.steps(key, [number])
-        rows, more = await comparison.originals(records, key, record.frame.branch, state.next_seq, ref, page)
+        rows, more = await comparison.originals(records, key, record.frame, state.next_seq, ref, page)
         return visit.show("originals.html", task_id=task_id, step=number, ref=ref, rows=rows, more=more, page=page)
     near = await records.steps(key, numbers := curve.steps_around(number, state.steps))
     sampled = await records.steps(key, curve.steps_sampled(state.steps)) if len(near) < state.steps else []

@@ -90,7 +90,7 @@ class Conversation:
         """What to send to the provider."""
         envelope, context, shown = self._reading.envelope, self.context, self._shown or []
         if self._sets_partial_aside():
-            shown = shown[: -len(continuation(context["partial"]))]
+            shown = shown[: -len(continuation(context["partial"], envelope.provider.name))]
         # A limit that the caller did not set is added only to cure a refusal.
         lowered = any(action["kind"] == "reserve_lowered" for action in context["actions"])
         limit = context.get("max_output_tokens") if envelope.request.output_tokens or lowered else None

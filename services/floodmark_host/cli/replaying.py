@@ -38,6 +38,7 @@ def replay(
 
 def demo(window: Window = None) -> None:
     """Replay a sample run."""
+    from floodmark.providers import PROVIDERS
     from floodmark_host.replay.display import WIDEST, show
     from floodmark_host.replay.readers import sample
     from floodmark_host.terminal import open_console, plain, table
@@ -46,7 +47,7 @@ def demo(window: Window = None) -> None:
     console = open_console()
     console.width = min(console.width, WIDEST)
     show(console, "Sample", report)
-    lines = [line.strip() for message in context for line in str(message.get("content")).splitlines()]
+    lines = [line.strip() for message in context for line in PROVIDERS["openai"].readable(message).splitlines()]
     rows = table("From early in the run", "in the last context")
     rows.columns[0].no_wrap = True
     for what, text in (

@@ -221,7 +221,7 @@ class Draft:
         return self._rendering
 
     def _all_shown(self) -> list[Shown]:
-        own = [self._measured(message) for message in rendering.own_message(self.view)]
+        own = [self._measured(message) for message in rendering.own_message(self.view, self.provider.name)]
         return own + [self._show(logged) for logged in self.logged.values()]
 
     def seal(self, step: int) -> View | None:

@@ -20,7 +20,8 @@ _LARGE_COMPACTION_TOKENS = 16_000
 def new_attempt(placed: PlacedStep, lessons: Lessons, limits: Limits) -> Attempt:
     counter, options, provider = limits.counter, placed.options, placed.draft.provider
     system, tools = placed.preamble.tokens(counter, options.recall_tool)
-    pending = sum(counter.message(provider.parts(each)) for each in rendering.continuation(lessons.partial))
+    ending = rendering.continuation(lessons.partial, provider.name)
+    pending = sum(counter.message(provider.parts(each)) for each in ending)
     pins = dict.fromkeys(options.pins + placed.resume_pins)
     return Attempt(
         draft=placed.draft.counted_by(counter),

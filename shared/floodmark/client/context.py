@@ -21,7 +21,7 @@ class Context(wire.Context):
     def _request(self, output_field: str | None) -> Json:
         if self.messages is None:
             raise FloodmarkError(f"Task {self.task_id!r} is finished, so there is no request to send.")
-        cap = (self.caps_output and self.max_output_tokens) or None
-        reserve = self.budget.reserve if self.budget else None
-        request = Request(self.model, self.messages, self.system, self.tools, cap, output_field, reserve)
-        return PROVIDERS[self.format or "openai"].write_request(request)
+        provider, cap = PROVIDERS[self.format or "openai"], (self.caps_output and self.max_output_tokens) or None
+        if not cap and provider.requires_output_cap and self.budget:
+            cap = self.budget.reserve
+        return provider.write_request(Request(self.model, self.messages, self.system, self.tools, cap, output_field))

@@ -7,7 +7,8 @@ from typing import Any
 from floodmark.history.state import ContextRecipe, StepRecord
 from floodmark.history.view import OWN_MESSAGE, WHOLE_MESSAGE, View
 from floodmark.jsontext import Json
-from floodmark.providers import PROVIDERS, keep_newest_markers
+from floodmark.providers import PROVIDERS
+from floodmark.providers.markers import keep_newest_markers
 from floodmark.recall_tool import with_recall_tool
 from floodmark.wire import Context, Format, ShadowReport
 
@@ -34,12 +35,12 @@ def show(format: Format, view: View, seq: int, message: Json) -> Json:
     return message
 
 
-def own_message(view: View, format: Format = "openai") -> list[Json]:
+def own_message(view: View, format: Format) -> list[Json]:
     notes = view.notes.get(OWN_MESSAGE)
     return [PROVIDERS[format].compose("user", "\n\n".join(note.text for note in notes))] if notes else []
 
 
-def continuation(partial: str | None, format: Format = "openai") -> list[Json]:
+def continuation(partial: str | None, format: Format) -> list[Json]:
     compose = PROVIDERS[format].compose
     return [compose("assistant", partial), compose("user", CONTINUE)] if partial and partial.strip() else []
 

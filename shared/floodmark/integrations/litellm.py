@@ -60,7 +60,7 @@ class FloodmarkHook(CustomLogger):  # type: ignore[misc]
         found |= {"system": data.get(system_field or ""), "max_output_tokens": data.get(cap_field or "")}
         try:
             history = listed(data[history_field], found) or []
-            call = await self._prepared(_task_id(user_api_key_dict, data, format, history), history, found)
+            call = await self._prepared(_task_id(user_api_key_dict, data, provider, history), history, found)
         except (Paused, Rejected, Unavailable) as error:
             raise HTTPException(503 if isinstance(error, Unavailable) else 400, f"Floodmark: {error}") from error
         self._calls[data.get("litellm_call_id")] = call
@@ -123,14 +123,14 @@ def _deployment(alias: Any) -> tuple[str | None, int | None]:
     return model, min(map(int, filter(None, windows)), default=None)
 
 
-def _task_id(key: Any, data: Json, format: str, history: list[Any]) -> str:
+def _task_id(key: Any, data: Json, provider: providers.Provider, history: list[Any]) -> str:
     """Never shared between keys, users or sessions. Without a session, the model's first reply tells runs apart."""
     session, opening = data.get("litellm_session_id"), []
     for message in history[providers.leading_system_count(history) :]:
         if not isinstance(message, dict):
             break
-        opening.append(providers.digest(message))
-        if session or providers.side_of(message) == "assistant":
+        opening.append(provider.digest(message))
+        if session or provider.side(message) == "assistant":
             break
     caller = [field_of(key, "api_key"), field_of(key, "end_user_id") or data.get("user")]
-    return f"litellm-{fingerprint(caller, session, format, opening)}"
+    return f"litellm-{fingerprint(caller, session, provider.name, opening)}"

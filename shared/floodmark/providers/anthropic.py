@@ -7,7 +7,6 @@ from typing import Any
 from floodmark import jsontext
 from floodmark.jsontext import Json
 from floodmark.providers.blocks import BlockFormat, blocks_of, type_of
-from floodmark.providers.bodies import Request
 from floodmark.providers.parts import Part
 from floodmark.providers.sdk import object_at
 from floodmark.providers.streams import KEEP_ALIVES, Stream, merged
@@ -18,6 +17,7 @@ class Anthropic(BlockFormat):
     name: Format = "anthropic"
     system_field: str | None = "system"
     output_fields: tuple[str, ...] = ("max_tokens",)
+    requires_output_cap = True
     _own_blocks = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document", "server_tool_use")
 
     def is_stub(self, message: Json) -> bool:
@@ -46,9 +46,6 @@ class Anthropic(BlockFormat):
 
     def stream(self) -> Stream:
         return _AnthropicStream(self.read_reply)
-
-    def _cap(self, request: Request) -> Json:
-        return {"max_tokens": request.output_tokens or request.reserve_tokens}
 
     def _output(self, body: Json) -> tuple[list[Any], Any]:
         return [{"role": "assistant", "content": body["content"]}] if "content" in body else [], body.get("stop_reason")

@@ -10,7 +10,7 @@ from floodmark.jsontext import Json
 from floodmark.providers import checking, editing, markers, matching, sides
 from floodmark.providers.bodies import Ending, Reply, Request
 from floodmark.providers.parts import Part, parts_of, readable
-from floodmark.providers.sdk import as_data, object_at
+from floodmark.providers.sdk import as_data, field_of, object_at
 from floodmark.wire import Format
 
 _LEAST_THINKING_TOKENS = 1024
@@ -42,7 +42,7 @@ class BlockFormat(ABC):
     output_fields: tuple[str, ...]
     held_history_fields: tuple[str, ...] = ()
     usage_options: Json = {}
-    replies_in_items = False
+    requires_output_cap = replies_in_items = False
     _own_blocks: tuple[str, ...] = ()
     _error_heading = b"event: error\n"
 
@@ -117,13 +117,14 @@ class BlockFormat(ABC):
             body[field] = request.system or None
         elif request.system:
             body[self.history_field] = [{"role": "system", "content": request.system}, *(request.messages or ())]
-        return {name: value for name, value in (body | self._cap(request)).items() if value is not None}
+        cap_field = request.output_field if request.output_field in self.output_fields else self._cap_field(request)
+        return {name: value for name, value in (body | {cap_field: request.output_tokens}).items() if value is not None}
 
     def _system_field_for(self, system: Any) -> str | None:
         return self.system_field
 
-    def _cap(self, request: Request) -> Json:
-        return {self.output_fields[0]: request.output_tokens}
+    def _cap_field(self, request: Request) -> str:
+        return self.output_fields[0]
 
     def amendments(self, body: Json, model: str | None, output_tokens: int | None) -> Json:
         asked = self.read_request(body)
@@ -138,7 +139,7 @@ class BlockFormat(ABC):
         return changes | dict.fromkeys(names, tokens)
 
     def read_reply(self, body: Any) -> Reply:
-        body = body if isinstance(body := as_data(body), dict) else {}
+        body = data if isinstance(data := as_data(body), dict) else {"usage": as_data(field_of(body, "usage"))}
         messages, reason = self._output(body)
         try:
             for position, message in enumerate(messages):

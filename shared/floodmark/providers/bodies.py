@@ -18,8 +18,6 @@ class Request:
     output_tokens: int | None = None
     output_field: str | None = None
     """The caller's name for the output cap, which is used if the format has it."""
-    reserve_tokens: int | None = None
-    """The output cap for a format that requires one."""
 
 
 @dataclass(frozen=True)

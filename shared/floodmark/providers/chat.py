@@ -32,9 +32,8 @@ class Chat(BlockFormat):
     def stream(self) -> Stream:
         return _ChatStream(self.read_reply)
 
-    def _cap(self, request: Request) -> Json:
-        usual = "max_completion_tokens" if _OPENAI_MODEL.search(request.model or "") else "max_tokens"
-        return {request.output_field if request.output_field in self.output_fields else usual: request.output_tokens}
+    def _cap_field(self, request: Request) -> str:
+        return "max_completion_tokens" if _OPENAI_MODEL.search(request.model or "") else "max_tokens"
 
     def _output(self, body: Json) -> tuple[list[Any], Any]:
         if not isinstance(choices := body.get("choices"), list) or not choices or not isinstance(choices[0], dict):

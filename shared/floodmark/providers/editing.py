@@ -14,14 +14,6 @@ def _text_block(format: Format, text: str) -> Json:
     return {"type": "input_text" if format == "responses" else "text", "text": text}
 
 
-def user_message(text: str) -> Json:
-    return {"role": "user", "content": text}
-
-
-def assistant_message(text: str) -> Json:
-    return {"role": "assistant", "content": text}
-
-
 def with_note(format: Format, message: Json, note: str) -> Json:
     """The note goes last: Anthropic wants tool results first."""
     content = message["content"]

@@ -18,6 +18,7 @@ class Provider(Protocol):
     system_field: str | None
     output_fields: tuple[str, ...]
     """The names of the output cap, the newest first."""
+    requires_output_cap: bool
     held_history_fields: tuple[str, ...]
     """With one of these the provider keeps the history, so it can be neither counted nor shortened."""
     usage_options: Json

@@ -1,6 +1,8 @@
 """The objects and exceptions of providers' SDKs, as plain data."""
 
 from collections.abc import Mapping
+from dataclasses import is_dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
@@ -39,13 +41,13 @@ def sent_fields(value: BaseModel) -> Json:
 
 
 def as_data(value: Any, depth: int = 8) -> Any:
-    """A reply or an event as dicts and lists, whoever's objects it is made of."""
+    """A reply or an event as dicts and lists. Other objects, such as a raw response, are left as they are."""
     if isinstance(value, list):
         return [as_data(item, depth) for item in value]
-    if not depth or isinstance(value, str | dict) or not hasattr(value, "__dict__"):
+    if not depth or not (isinstance(value, BaseModel | SimpleNamespace) or is_dataclass(value)):
         return value
-    fields = (dict(value) if isinstance(value, BaseModel | Mapping) else vars(value)).items()
-    return {name: as_data(item, depth - 1) for name, item in fields if item is not None and name[:1] != "_"}
+    fields = value if isinstance(value, BaseModel) else getattr(value, "__dict__", {}).items()
+    return {name: as_data(item, depth - 1) for name, item in fields if item is not None}
 
 
 def describe_error(error: BaseException) -> Json | None:
