@@ -1,7 +1,7 @@
 """What release 0.1.0 stored opens whole, and its tasks go on. No test here depends on how a new context is worded."""
 
 import json
-import tarfile
+import shutil
 from contextlib import ExitStack
 
 import httpx
@@ -23,8 +23,7 @@ MORE_TURNS = 40
 def opened(request, tmp_path_factory):
     """The gateway's address, and by task what the release answered."""
     scratch = tmp_path_factory.mktemp("format1")
-    with tarfile.open(FIXTURE) as files:
-        files.extractall(scratch, filter="data")
+    shutil.unpack_archive(FIXTURE, scratch)
     folder = scratch / request.param
     env = {"FLOODMARK_DATA_DIR": folder, "FLOODMARK_ARCHIVE_SHARED": "true"}
     with ExitStack() as running:

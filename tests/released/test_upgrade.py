@@ -1,13 +1,11 @@
 """Releases side by side on one Redis: 0.1.0 from git's history, this one, and a copy of this one in the next format."""
 
-import io
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-import tarfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -44,11 +42,10 @@ def path_of(checkout):
 @pytest.fixture(scope="module")
 def checkouts(tmp_path_factory):
     released, following = tmp_path_factory.mktemp("released"), tmp_path_factory.mktemp("next")
-    archive = subprocess.run(["git", "archive", RELEASE, *SOURCE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
+    archive = released / "source.tar"
+    if subprocess.run(["git", "archive", "-o", archive, RELEASE, *SOURCE], cwd=ROOT).returncode:
         pytest.skip(f"Needs a clone that holds commit {RELEASE}.")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(released, filter="data")
+    shutil.unpack_archive(archive, released)
     for folder in SOURCE:
         shutil.copytree(ROOT / folder, following / folder)
     state = following / "shared/floodmark/history/state.py"

@@ -69,13 +69,19 @@ def _is_folded(audit):
     return audit.did("clamped", "masked", "folded")
 
 
+def _has_folded_rules(audit):
+    """The rules' own messages have left the context, so the stored ledger alone holds them."""
+    shown = [message.get("content") for message in audit.context["messages"]]
+    return audit.context["level"] == 3 and not any(rule in shown for rule in shop_audit.RULES.values())
+
+
 def _play(http):
     audits = []
     for format in shop_audit.TOOLS:
         audits.append(Audit(http, f"{format}-l1", format).play(until=_is_folded))
         assert audits[-1].context["level"] == 1
-        audits.append(Audit(http, f"{format}-l3", format).play(until=lambda audit: audit.did("recalled")))
-        assert audits[-1].context["level"] == 3
+        audits.append(Audit(http, f"{format}-l3", format).play(until=_has_folded_rules))
+        assert audits[-1].did("summarised", "recalled")
     l2 = Audit(http, "l2", "anthropic").play(until=lambda audit: audit.did("summarised"))
     assert l2.context["level"] == 2
 
