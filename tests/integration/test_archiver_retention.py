@@ -214,6 +214,6 @@ async def test_a_killed_archiver_catches_up_with_nothing_missing_or_doubled(redi
             snapshots = [await replica.archive.read_snapshot(run.key, step) for step in range(1, steps + 1)]
             assert [message for each in snapshots for message in each["input"]["messages"]] == run.messages
             assert len(list(tmp_path.rglob("*.json"))) == steps
-            segments = await KeywordIndex(replica).segments(run.key)
+            segments = await KeywordIndex(replica.records, 1 << 20).segments(run.key)
             assert [seq for each in segments for seq in each.passages["seq"]] == list(range(len(run.messages)))
             assert await run.tasks.history("t") == run.messages

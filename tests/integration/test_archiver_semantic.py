@@ -178,7 +178,7 @@ async def test_a_second_host_on_one_data_dir_leaves_the_embedded_chroma_to_the_f
         run.runtime = first
         assert await until(lambda: best(run, "car trouble")) == [FACTS[2]["content"]]
         with pytest.raises(Unavailable, match="Another process is using"):
-            await reindex(second)
+            await reindex(second.settings, second.records)
 
 
 async def test_a_missing_extra_is_named(monkeypatch):
