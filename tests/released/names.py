@@ -144,6 +144,8 @@ def _commands(name, command):
     for argument, kind in typing.get_type_hints(command.callback).items() if command.callback else ():
         if isinstance(kind, EnumType):
             yield from (f"{name} {argument} may be {choice.value}" for choice in kind)
+        elif typing.get_origin(kind) is typing.Literal:
+            yield from (f"{name} {argument} may be {choice}" for choice in typing.get_args(kind))
     for word, each in getattr(command, "commands", {}).items():
         yield from _commands(f"{name} {word}", each)
 
