@@ -1,4 +1,4 @@
-"""How the time to clamp a result, and to summarise it, grows with its size, for ordinary and awkward shapes.
+"""How the time to clamp a result grows with its size, for ordinary and awkward shapes.
 
 python benchmarks/clamp.py [MEGABYTES [SHAPE…]]
 """
@@ -10,8 +10,6 @@ import time
 from collections.abc import Callable
 
 from floodmark.tokens import tokenizer_named
-from floodmark_compactor.extraction import extract
-from floodmark_compactor.turns import Turn
 from floodmark_meter.clamp import shorten_result
 
 _RANDOM = random.Random(0)
@@ -54,21 +52,18 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.process_time() - started
 
 
-def _measure(text: str) -> tuple[float, float]:
+def _measure(text: str) -> float:
     count = tokenizer_named("o200k_base").count
-    return (
-        _seconds(lambda: shorten_result(text, max_tokens=2000, count=count, ref="fm:1")),
-        _seconds(lambda: extract([Turn("call", 0, "{}", "read", text)])),
-    )
+    return _seconds(lambda: shorten_result(text, max_tokens=2000, count=count, ref="fm:1"))
 
 
 def main() -> None:
     size = int(float(sys.argv[1]) * 1e6) if sys.argv[1:] else 30_000_000
     _measure("warm up")
-    print(f"{'shape':14}{'clamp s':>9}{'× a tenth':>11}{'summary s':>11}{'× a tenth':>11}")
+    print(f"{'shape':14}{'clamp s':>9}{'× a tenth':>11}")
     for name in sys.argv[2:] or SHAPES:
         small, large = (_measure(SHAPES[name](each)) for each in (size // 10, size))
-        print(f"{name:14}{large[0]:9.2f}{large[0] / small[0]:11.1f}{large[1]:11.2f}{large[1] / small[1]:11.1f}")
+        print(f"{name:14}{large:9.2f}{large / small:11.1f}")
 
 
 if __name__ == "__main__":

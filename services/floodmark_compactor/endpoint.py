@@ -4,7 +4,6 @@ import asyncio
 import importlib
 import os
 import re
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,21 +11,13 @@ from floodmark.providers import PROVIDERS, Request, usage
 from floodmark.providers.failures import diagnose
 from floodmark.providers.sdk import describe_error
 from floodmark.settings import Settings
+from floodmark.summaries.writer import Answer
 
 _OWN_HOSTS = {"openai": "api.openai.com", "anthropic": "api.anthropic.com"}
 _STATUSES = {400: "bad_request", 401: "unauthorised", 403: "unauthorised", 404: "not_found", 422: "bad_request"}
 _STATUSES |= {413: "overflow", 429: "rate_limit"}
 _OVERFLOWS = ("input_too_long", "input_plus_output_too_long", "payload_too_large")
 _ENDINGS = {"cut_off": "cut_off", "refused": "refused", "failed": "unavailable"}
-
-
-@dataclass(frozen=True)
-class Answer:
-    text: str = ""
-    failure: str | None = None
-    """A kind. An error's own text may quote the request, so it goes nowhere."""
-    input_tokens: int = 0
-    output_tokens: int = 0
 
 
 class Endpoint:

@@ -1,21 +1,17 @@
 """Follows each task's summary requests, and stores a block for each."""
 
 import asyncio
-import time
-from functools import partial
 
 from floodmark import telemetry
 from floodmark.bus import SUMMARIES, Bus
-from floodmark.history import Summary, quoted, ref_of
-from floodmark.providers import PROVIDERS
+from floodmark.history import Summary
 from floodmark.settings import Settings
+from floodmark.summaries.blocks import write_block
+from floodmark.summaries.writer import ModelWriter, Writer
 from floodmark.tasks.follower import Batch, Follower
 from floodmark.tasks.records import Cursor, Records, block_row, cursor_row, dump, space_of
-from floodmark.wire import SummaryRequest
-from floodmark_compactor.extraction import extract
-from floodmark_compactor.packing import count, pack
-from floodmark_compactor.turns import turns_of
-from floodmark_compactor.writer import Notes, Writer
+from floodmark_compactor.endpoint import Endpoint
+from floodmark_compactor.plugin import PluginWriter
 
 _NAME = "compactor"
 
@@ -23,8 +19,13 @@ _NAME = "compactor"
 class Compactor:
     def __init__(self, settings: Settings, records: Records, bus: Bus, *, eager: bool = False) -> None:
         self._records = records
-        self._writer = Writer(settings, settings.summary_model) if settings.summary_model else None
-        self._at_once = settings.summary_concurrency if self._writer else 1
+        self._endpoint = Endpoint(settings)
+        self._writer: Writer | None = None
+        if settings.summariser:
+            self._writer = PluginWriter(settings, settings.summariser)
+        elif settings.summary_model:
+            self._writer = ModelWriter(settings, settings.summary_model, self._endpoint)
+        self._at_once = settings.summary_concurrency
         self._follower = Follower(
             records, bus, _NAME, self._handle, topic=SUMMARIES, linger_seconds=0 if eager else 0.01
         )
@@ -34,19 +35,19 @@ class Compactor:
 
     async def stop(self) -> None:
         await self._follower.stop()
-        if self._writer:
-            await self._writer.close()
+        await self._endpoint.close()
 
     def alive(self) -> bool:
         return self._follower.alive()
 
     async def _handle(self, batch: Batch) -> None:
         asked = {
-            (request.first, request.last): (request, step.outcome.mode == "govern")
+            (request.first, request.last): request
             for step in batch.steps
+            if step.outcome.mode == "govern"
             for request in step.outcome.summary_requests
         }
-        if not asked:
+        if not asked or not (writer := self._writer):
             return
         for block in await self._records.blocks(batch.key, list(asked)):
             del asked[block.first, block.last]
@@ -54,11 +55,8 @@ class Compactor:
         waiting = iter(asked.values())
 
         async def work() -> None:
-            for request, governed in waiting:
-                if not await self._is_live(batch, request):
-                    continue
-                block = await self._summarise(batch, request, self._writer if governed else None)
-                if not await self._is_live(batch, request):
+            for request in waiting:
+                if not (block := await write_block(self._records, batch.key, request, writer)):
                     continue
                 if not await self._commit(batch, owner, block):
                     return
@@ -68,32 +66,6 @@ class Compactor:
         for ended in await asyncio.gather(*(work() for _ in range(self._at_once)), return_exceptions=True):
             if ended and not await self._records.tombstone(batch.key):
                 raise ended
-
-    async def _is_live(self, batch: Batch, request: SummaryRequest) -> bool:
-        return (await self._records.existing(batch.key)).branch.position(request.last) is not None
-
-    async def _summarise(self, batch: Batch, request: SummaryRequest, writer: Writer | None) -> Summary:
-        entries = await self._records.entries_between(batch.key, request.first, request.last)
-        bodies = await self._records.bodies(batch.key, [entry.seq for entry in entries])
-        messages = [(entry.seq, entry.side, bodies[entry.seq]) for entry in entries]
-        turns = await asyncio.to_thread(turns_of, PROVIDERS[batch.state.terms.format], messages)
-        # A meter in this process would otherwise wait 5 ms for the interpreter, each time that it needs it.
-        found = await asyncio.to_thread(extract, turns, rest=partial(time.sleep, 0))
-        notes = await writer.write(turns, found.language, request) if writer else Notes()
-        times = [entry.at for entry in entries]
-        framed = partial(quoted, "summary", ref=ref_of(request.first, request.last), since=min(times), until=max(times))
-        text = await asyncio.to_thread(pack, found, request.max_tokens, framed, notes.items)
-        return Summary(
-            first=request.first,
-            last=request.last,
-            text=text,
-            summariser=writer.model if writer and notes.items else "extractive",
-            source_tokens=request.source_tokens,
-            tokens=count(text),
-            model_input_tokens=notes.input_tokens,
-            model_output_tokens=notes.output_tokens,
-            failure=None if notes.items else notes.failure,
-        )
 
     async def _commit(self, batch: Batch, owner: str | None, block: Summary) -> bool:
         """At once and not with the batch, so that no block waits for a slower one. False if the lease is lost."""

@@ -5,12 +5,12 @@ import re
 import threading
 
 import pytest
+from floodmark_compactor.packing import count
+from floodmark_compactor.writer import Writer
 
 from floodmark.errors import ConfigurationError
 from floodmark.settings import load_settings
 from floodmark.wire import SummaryRequest
-from floodmark_compactor.packing import count
-from floodmark_compactor.writer import Writer
 from tests.support.provider import Failure, MockProvider
 from tests.support.runs import ODD_AMOUNT, block_of, odd_table, shop_checks, turns, user
 

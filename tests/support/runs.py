@@ -3,11 +3,12 @@
 import json
 from functools import partial
 
-from floodmark.history import quoted
-from floodmark.providers import PROVIDERS
 from floodmark_compactor.extraction import extract
 from floodmark_compactor.packing import pack
 from floodmark_compactor.turns import turns_of
+
+from floodmark.history import quoted
+from floodmark.providers import side_of
 from tests.support.tables import SHAPES, orders
 
 ODD_AMOUNT, ODD_ORDER = "98765.43", "ORD-10061"
@@ -43,8 +44,7 @@ def shop_checks(count):
 
 
 def turns(messages):
-    provider = PROVIDERS["openai"]
-    return turns_of(provider, ((seq, provider.side(message), message) for seq, message in enumerate(messages)))
+    return turns_of((seq, side_of(message), message) for seq, message in enumerate(messages))
 
 
 def block_of(messages, max_tokens=500, written=()):

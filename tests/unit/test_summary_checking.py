@@ -1,7 +1,7 @@
 import pytest
-
 from floodmark_compactor.checking import Source
 from floodmark_compactor.prompting import passages
+
 from tests.support.runs import assistant, block_of, exchange, turns, user
 
 RUN = [

@@ -44,8 +44,8 @@ async def check_tokenizers(settings: Settings) -> Verdicts:
 
 
 async def check_summaries(settings: Settings) -> Verdicts:
-    if not settings.summary_model:
-        yield "ok", "Extractive, with no model."
+    if settings.summariser or not settings.summary_model:
+        yield "ok", "Your own summariser loads." if settings.summariser else "No model, so the ledger stands alone."
         return
     from floodmark_compactor.endpoint import Endpoint
 

@@ -4,7 +4,7 @@ from floodmark.history.log import Branch, Entry
 from floodmark.history.quoting import inert, quoted
 from floodmark.history.refs import parse_ref, ref_of, refs_of
 from floodmark.history.state import ContextRecipe, StepRecord, TaskKey, TaskOptions, TaskState
-from floodmark.history.summary import Summary
+from floodmark.history.summary import Summary, SummaryLine
 from floodmark.history.view import Note, View
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Note",
     "StepRecord",
     "Summary",
+    "SummaryLine",
     "TaskKey",
     "TaskOptions",
     "TaskState",

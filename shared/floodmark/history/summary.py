@@ -3,17 +3,30 @@
 from pydantic import BaseModel
 
 
+class SummaryLine(BaseModel):
+    """One statement that can stand without the others."""
+
+    seq: int
+    """The message that it comes from."""
+    text: str
+    vital: bool = False
+    """It is to outlive the other lines when room runs short."""
+
+
 class Summary(BaseModel):
     first: int
     last: int
     """Both by `seq`. The block belongs to any branch that holds `last`."""
+    lines: list[SummaryLine] = []
+    """In time order. A block that failed has none, and nor has one from before blocks had lines."""
     text: str
-    """Complete with its frame, ready to stand in a context."""
+    """The block in its frame, or empty if it failed."""
     summariser: str
-    """`extractive`, or the model's name."""
+    """The name of the model or the plug-in. Old blocks may say `extractive`."""
     source_tokens: int
     tokens: int
+    """Of `text`."""
     model_input_tokens: int = 0
     model_output_tokens: int = 0
     failure: str | None = None
-    """Why the model's summary was not used: a kind, never the error's text."""
+    """Why there are no lines: a kind, never the error's text."""

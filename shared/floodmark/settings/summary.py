@@ -1,16 +1,26 @@
 """Settings of the compactor."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field, PositiveInt, SecretStr, StringConstraints, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    ImportString,
+    PositiveInt,
+    SecretStr,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 Trimmed = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class SummarySettings(BaseModel):
     summary_model: Trimmed | None = Field(
-        default=None, description="A small, fast model to help write blocks. Unset: they are extractive."
+        default=None, description="The model that writes blocks. Unset, and with no `summariser`: there are none."
     )
     summary_url: Trimmed | None = Field(
         default=None, repr=False, description="Its base URL, as the OpenAI SDK takes it. Unset: the SDK's own default."
@@ -32,12 +42,19 @@ class SummarySettings(BaseModel):
         default={}, description='More fields for each request to it, such as `{"reasoning_effort": "minimal"}`.'
     )
     summary_timeout_seconds: float = Field(
-        default=60, gt=0, description="How long it may take over one block, after which the extractive block stands."
+        default=180, gt=0, description="How long it may take over one block, after which the ledger stands alone there."
     )
     summary_concurrency: PositiveInt = Field(default=4, description="Requests that one compactor has open to it.")
     summary_price_ratio: float = Field(
         default=0.2, ge=0, description="What a token costs there, relative to the agent's model. 0: always use it."
     )
+    summariser: ImportString[Callable[..., Any]] | None = Field(
+        default=None, description="A function of your own that writes blocks instead, as `module:attribute`."
+    )
+
+    @property
+    def writes_summaries(self) -> bool:
+        return bool(self.summary_model or self.summariser)
 
     @field_validator("summary_url")
     @classmethod

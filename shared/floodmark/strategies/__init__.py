@@ -1,0 +1,1 @@
+"""What a program may plug in, in place of what Floodmark does itself."""
