@@ -1,4 +1,4 @@
-"""Whether the user said what a line says they did. A fetched page must not gain the user's authority by way of a note."""
+"""Whether the user said what a line says they did. A note must not lend a fetched page their authority."""
 
 import re
 
@@ -19,7 +19,7 @@ _ATTRIBUTION = re.compile(
     rf"|(?:用户|客户)[^，。]{{0,3}}?(?:{_ASSENT}|说|要求|希望|想要?|表示|指示|请求)|^(?:用户|客户)[：:]"
 )
 _CLAUSE_END = re.compile(r"[;；。→]|\. |, (?:so|but|and then) |，(?:所以|因此|但|于是)")
-_NEGATION = re.compile(r"(?i)\b(?:no|not|never|without|cannot|stop|avoid|instead)\b|n['’]?t\b|[不别勿没无]|禁止")
+_NEGATION = re.compile(r"(?i)\b(?:no|not|never|without|cannot|stop|avoid|instead)\b|n['’]t\b|[不别勿没无]|禁止")
 
 
 class UserTurns:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 from floodmark import facts
 from floodmark.history import SummaryLine, inert
@@ -12,11 +13,12 @@ from floodmark.summaries.figures import Figures
 from floodmark.summaries.wording import share, words
 
 _RELATED = 0.2
+_FOREIGN_WORDS = 10
 _REF = re.compile(r"fm:\d+(?:-\d+)?")
 _RUN = re.compile(r"[^\W\d_]+|\d+")
-# Prose that looks like a name: "3-day", "12k", "10-20", "end-to-end". Its figures are checked as figures.
-_PROSE = re.compile(r"[~#]?[\d.]+[a-z]{0,5}(?:[-/x][\d.]+[a-z]{0,5})*(?:[-/][a-z]+)*|[a-z]+(?:-[a-z]+)*")
-_LIST_MARK = re.compile(r"/|\+|::|\.(?=[a-z_]{5})|(?<=\d)-(?=[a-z])")
+# Prose that looks like a name: "3-day", "L12", "10-20", "end-to-end". Its figures are checked as figures.
+_PROSE = re.compile(r"[~#lv]?[\d.]+[a-z]{0,5}(?:[-/x][\d.]+[a-z]{0,5})*(?:[-/][a-z]+)*|[a-z]+(?:-[a-z]+)*")
+_LIST_MARK = re.compile(r"/|\+|::|#|\.(?=[a-z_]{5})|(?<=\d)-(?=[a-z])")
 
 
 class Source:
@@ -33,28 +35,32 @@ class Source:
 
     def check(self, lines: Sequence[SummaryLine]) -> list[SummaryLine]:
         """Those that stand, each as one line of a message in the range. None do, if most were struck."""
-        tidied = [(line, " ".join(inert(well_formed(line.text)).split())) for line in lines]
-        kept = [
-            SummaryLine(seq=self._placed(line), text=text, vital=line.vital)
-            for line, text in tidied
-            if text and not self.fault(text)
+        tidied = [
+            SummaryLine(seq=self._placed(line), text=" ".join(inert(well_formed(line.text)).split()), vital=line.vital)
+            for line in lines
         ]
+        kept = [line for line in tidied if line.text and not self.fault(line)]
         return kept if 2 * len(kept) >= len(lines) else []
 
-    def fault(self, line: str) -> str | None:
-        if not self._user.bear_out(line):
+    def fault(self, line: SummaryLine) -> Literal["attribution", "name", "figure", "unrelated"] | None:
+        if not self._user.bear_out(line.text):
             return "attribution"
-        line = _REF.sub(" ", line)
-        names = facts.identifiers(line)
+        rest = text = _REF.sub(" ", line.text)
+        names = facts.identifiers(text)
         exact = [name for name in names if self._has(name.lower())]
         if not all(name in exact or self._has_parts(name.lower()) for name in names):
             return "name"
-        rest = line
         for name in sorted(exact, key=len, reverse=True):
             rest = re.sub(rf"(?<![\d.,]){re.escape(name)}(?![.,]?\d)", " ", rest)
         if not self._figures.cover(rest):
             return "figure"
-        return None if exact or share(words(line), self._all_words) >= _RELATED else "unrelated"
+        is_related = exact or share(words(text), self._all_words) >= _RELATED or self._may_translate(line)
+        return None if is_related else "unrelated"
+
+    def _may_translate(self, line: SummaryLine) -> bool:
+        """A line shares no words with a message in another script."""
+        is_english = facts.language(line.text) == "en"
+        return sum(word.isascii() != is_english for word in self._words.get(line.seq, ())) >= _FOREIGN_WORDS
 
     def _has(self, name: str) -> bool:
         """Whatever its case and its punctuation: `PM2.5` is `pm2_5`. The start of an id is another id."""
@@ -65,8 +71,11 @@ class Source:
 
     def _has_parts(self, name: str) -> bool:
         """As in `ATL/PHL/JFK`, or a file's name joined to its folder's."""
-        return bool(_PROSE.fullmatch(name) and not re.search(r"\d{5}|\d\.\d+\.\d", name)) or all(
-            self._has(part) or self._has(part.removesuffix("s")) or (part.isalpha() and "." not in name)
+        is_path = "." in name
+        return all(
+            self._has(part)
+            or self._has(part.removesuffix("s"))
+            or (_is_prose(part) and not (is_path and part.isalpha()))
             for part in _LIST_MARK.split(name)
             if part
         )
@@ -76,3 +85,8 @@ class Source:
             return line.seq
         said = words(line.text)
         return max(self._words, key=lambda seq: len(said & self._words[seq]))
+
+
+def _is_prose(name: str) -> bool:
+    """A version is a name, though it is all figures."""
+    return bool(_PROSE.fullmatch(name)) and not re.search(r"\d\.\d+\.\d", name)

@@ -7,7 +7,7 @@ _COMMON = re.compile(
     "the|and|for|was|were|with|that|this|from|has|have|had|are|its|but|all|been|then|than|into|which|not|you|your"
     "|their|they|them|will|would|should|can|about|also|only|user|agent|assistant"
 )
-_ENDING = re.compile("(?:ing|ed|es|e|s)$")
+_ENDING = re.compile("(?<=...)(?:ing|ed|es|e|s)$")
 
 
 def words(text: str) -> set[str]:
