@@ -7,17 +7,12 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from floodmark.providers import PROVIDERS, Request, usage
-from floodmark.providers.failures import diagnose
+from floodmark.providers import PROVIDERS, Request
 from floodmark.providers.sdk import describe_error
 from floodmark.settings import Settings
-from floodmark.summaries.writer import Answer
+from floodmark.summaries.answers import Answer, answered, failed
 
 _OWN_HOSTS = {"openai": "api.openai.com", "anthropic": "api.anthropic.com"}
-_STATUSES = {400: "bad_request", 401: "unauthorised", 403: "unauthorised", 404: "not_found", 422: "bad_request"}
-_STATUSES |= {413: "overflow", 429: "rate_limit"}
-_OVERFLOWS = ("input_too_long", "input_plus_output_too_long", "payload_too_large")
-_ENDINGS = {"cut_off": "cut_off", "refused": "refused", "failed": "unavailable"}
 
 
 class Endpoint:
@@ -53,11 +48,8 @@ class Endpoint:
             if failure["status"] == 400 and field != newest and re.search(f"(?i)use .{newest}", str(error)):
                 self._cap_field = newest
                 return await self.ask(system, text, max_tokens)
-            overflows = diagnose(**failure).kind in _OVERFLOWS
-            return Answer(failure="overflow" if overflows else _STATUSES.get(failure["status"], "unavailable"))
-        reply = provider.read_reply(body)
-        spent = usage.prompt_tokens(reply.usage) or 0, usage.output_tokens(reply.usage) or 0
-        return Answer(reply.text, _ENDINGS.get(reply.ending), *spent)
+            return failed(failure["status"], failure["body"])
+        return answered(provider.read_reply(body))
 
     def _connect(self) -> Any:
         sdk, settings = importlib.import_module(self._api), self._settings

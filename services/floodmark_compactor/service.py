@@ -24,7 +24,13 @@ class Compactor:
         if settings.summariser:
             self._writer = PluginWriter(settings, settings.summariser)
         elif settings.summary_model:
-            self._writer = ModelWriter(settings, settings.summary_model, self._endpoint)
+            self._writer = ModelWriter(
+                settings,
+                settings.summary_model,
+                self._endpoint,
+                window=settings.summary_window,
+                price_ratio=settings.summary_price_ratio,
+            )
         self._at_once = settings.summary_concurrency
         self._follower = Follower(
             records, bus, _NAME, self._handle, topic=SUMMARIES, linger_seconds=0 if eager else 0.01
@@ -47,7 +53,7 @@ class Compactor:
             if step.outcome.mode == "govern"
             for request in step.outcome.summary_requests
         }
-        if not asked or not (writer := self._writer):
+        if not asked or batch.state.terms.summaries == "caller" or not (writer := self._writer):
             return
         for block in await self._records.blocks(batch.key, list(asked)):
             del asked[block.first, block.last]

@@ -21,6 +21,7 @@ from floodmark_gateway.proxy import routes as proxy
 from floodmark_gateway.proxy.conversation import Memory
 from floodmark_gateway.proxy.links import Links
 from floodmark_gateway.proxy.recent import Recent
+from floodmark_gateway.proxy.summaries import ProxySummaries
 from floodmark_gateway.proxy.upstream import Upstream
 from floodmark_gateway.replies import error_reply
 
@@ -52,6 +53,7 @@ def create_app(settings: Settings, records: Records, step: SendStep, recall: Rec
     # For the host to call when it begins to stop.
     app.state.drain = app.state.gate.waiting.close
     app.state.upstream = Upstream(settings)
+    app.state.summaries = ProxySummaries(settings, records, app.state.upstream)
     app.state.memory = Memory(Links(records.store), Recent(settings.proxy_cache_bytes))
     for router in (proxy.router, api.router, pages.router, proxy.others):
         app.include_router(router)
@@ -62,6 +64,7 @@ def create_app(settings: Settings, records: Records, step: SendStep, recall: Rec
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     yield
+    await app.state.summaries.close()
     await app.state.upstream.close()
 
 

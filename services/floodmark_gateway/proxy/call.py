@@ -66,6 +66,7 @@ class ProxiedCall(Response):
                 observing.add_done_callback(self._memory.lagging.pop)
             await observing
         elif conversation := await self._prepare(ticket, format, options):
+            self._request.app.state.summaries.follow(self._request, ticket.tenant, conversation)
             await self._while_awaited(self._governed(conversation))
         else:
             self._relay.own_headers = [(b"floodmark-mode", b"passed")]

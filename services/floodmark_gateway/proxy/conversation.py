@@ -45,6 +45,7 @@ class Conversation:
         self._link: Link | None = None
         self._shown: list[bytes] | None = None
         self.context: Json = {}
+        self.envelope = reading.envelope
 
     async def prepare(self, last: LastCall | None) -> None:
         """Takes the step, sending no more than the task lacks. Raises `Rejected`."""
@@ -160,6 +161,7 @@ class Conversation:
             "window": window,
             "max_output_tokens": request.output_tokens,
             "task_type": self._options.task_type,
+            **({"summaries": "caller"} if settings.proxy_summaries else {}),
         }
 
     async def _take(self, step: Json, parent_shown: list[bytes] | None) -> None:

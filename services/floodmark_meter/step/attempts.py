@@ -33,7 +33,7 @@ def new_attempt(placed: PlacedStep, lessons: Lessons, limits: Limits) -> Attempt
         routed=lessons.routed,
         may_clamp_instruction=bool(placed.overrides.clamp),
         may_pause_for_thrashing=not placed.step.resume,
-        has_summary_model=bool(placed.settings.summary_model),
+        has_summary_model=placed.settings.writes_summaries or options.summaries == "caller",
     )
 
 

@@ -49,6 +49,7 @@ class TaskOptions(BaseModel):
     pins: list[str] = []
     tool_limits: dict[str, ToolLimit] = {}
     recall_tool: bool = False
+    summaries: Literal["compactor", "caller"] = "compactor"
 
 
 class Learned(BaseModel):

@@ -1,4 +1,4 @@
-"""Settings of the compactor."""
+"""Settings for the writing of blocks."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
@@ -51,6 +51,12 @@ class SummarySettings(BaseModel):
     summariser: ImportString[Callable[..., Any]] | None = Field(
         default=None, description="A function of your own that writes blocks instead, as `module:attribute`."
     )
+    proxy_summaries: bool = Field(
+        default=False, description="Behind the proxy, the agent's own provider writes blocks, on the agent's key."
+    )
+    proxy_summary_model: Trimmed | None = Field(
+        default=None, description="The model that it uses for them. Unset: the one that the agent asks for."
+    )
 
     @property
     def writes_summaries(self) -> bool:
@@ -70,4 +76,6 @@ class SummarySettings(BaseModel):
     def _check_summary_model(self) -> Self:
         if self.summary_url and not self.summary_model:
             raise ValueError("summary_url is set, so name the model there in summary_model")
+        if self.proxy_summary_model and not self.proxy_summaries:
+            raise ValueError("proxy_summary_model is set, so turn proxy_summaries on")
         return self

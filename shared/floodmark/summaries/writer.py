@@ -12,6 +12,7 @@ from floodmark.history import SummaryLine
 from floodmark.settings import Settings
 from floodmark.strategies.summariser import SummaryJob
 from floodmark.summaries import prompting
+from floodmark.summaries.answers import Answer, Model
 from floodmark.summaries.checking import Source
 from floodmark.summaries.parsing import lines_of
 from floodmark.summaries.prompting import Piece
@@ -26,7 +27,7 @@ _LEAST_PIECE_TOKENS, _MOST_PIECE_TOKENS = 200, 100_000
 _MOST_PIECES = 64
 _LEAST_ANSWER_TOKENS = 40
 _MOST_BACKGROUND_TOKENS = 500
-_MOST_THINKING_TOKENS = 4096
+_MOST_THINKING_TOKENS = 8192
 _REST_SECONDS = 10
 _CURES = {
     "unauthorised": "Check FLOODMARK_SUMMARY_API_KEY.",
@@ -36,22 +37,6 @@ _CURES = {
     "rate_limit": "Lower FLOODMARK_SUMMARY_CONCURRENCY.",
     "timeout": "Use a faster model, or raise FLOODMARK_SUMMARY_TIMEOUT_SECONDS.",
 }
-
-
-@dataclass(frozen=True)
-class Answer:
-    text: str = ""
-    failure: str | None = None
-    """A kind. An error's own text may quote the request, so it goes nowhere."""
-    input_tokens: int = 0
-    output_tokens: int = 0
-
-
-class Model(Protocol):
-    async def open(self) -> bool:
-        """False if it has no key."""
-
-    async def ask(self, system: str, text: str, max_tokens: int) -> Answer: ...
 
 
 @dataclass
@@ -70,10 +55,12 @@ class Writer(Protocol):
 
 
 class ModelWriter:
-    def __init__(self, settings: Settings, name: str, model: Model) -> None:
+    def __init__(self, settings: Settings, name: str, model: Model, *, window: int | None, price_ratio: float) -> None:
         self.name, self._settings, self._model = name, settings, model
         spec = find_model(name, settings.models)
-        self._window = settings.summary_window or (spec.window if spec else _UNKNOWN_WINDOW)
+        self._window = window or (spec.window if spec else _UNKNOWN_WINDOW)
+        self._most_output_tokens = min(self._window // 4, (spec and spec.max_output_tokens) or self._window)
+        self._price_ratio = price_ratio
         self._piece_tokens = _MOST_PIECE_TOKENS
         self._slots = asyncio.Semaphore(settings.summary_concurrency)
         self._resting_until, self._resting_for = 0.0, ""
@@ -81,14 +68,15 @@ class ModelWriter:
     async def write(self, job: SummaryJob, source_tokens: int) -> Notes:
         background, overhead, pieces = await asyncio.to_thread(self._plan, job)
         read = sum(piece.tokens + overhead for piece in pieces)
-        pays = prompting.pays(source_tokens - job.max_tokens, read, job.max_tokens, self._settings.summary_price_ratio)
+        pays = prompting.pays(source_tokens - job.max_tokens, read, job.max_tokens, self._price_ratio)
         if not pays or not 0 < len(pieces) <= _MOST_PIECES:
             return Notes(failure="no_gain")
         notes = Notes()
         notes.failure = await self._in_turn(notes, job, background, pieces)
         if notes.failure:
             kept = "Part of its notes is used." if notes.lines else "The ledger stands alone for this range."
-            log.warning("The summary model failed (%s). %s %s", notes.failure, kept, _CURES.get(notes.failure, ""))
+            cure = _CURES.get(notes.failure, "") if self.name == self._settings.summary_model else ""
+            log.warning("The summary model failed (%s). %s %s", notes.failure, kept, cure)
         return notes
 
     def _plan(self, job: SummaryJob) -> tuple[str, int, list[Piece]]:
@@ -102,7 +90,7 @@ class ModelWriter:
 
     def _cap(self, wanted_tokens: int) -> int:
         """Models overshoot, references take room, and so does thinking."""
-        return min(2 * wanted_tokens + min(self._window // 32, _MOST_THINKING_TOKENS), self._window // 4)
+        return min(2 * wanted_tokens + min(self._window // 8, _MOST_THINKING_TOKENS), self._most_output_tokens)
 
     async def _in_turn(self, notes: Notes, job: SummaryJob, background: str, pieces: list[Piece]) -> str | None:
         seconds = self._settings.summary_timeout_seconds
@@ -131,7 +119,7 @@ class ModelWriter:
         while pieces:
             share = pieces[0].tokens / sum(piece.tokens for piece in pieces)
             piece = pieces.popleft()
-            wanted = min(max(int(left * share), _LEAST_ANSWER_TOKENS), self._window // 6)
+            wanted = min(max(int(left * share), _LEAST_ANSWER_TOKENS), self._most_output_tokens * 2 // 3)
             part = SummaryJob(piece.shown, job.instruction, wanted)
             question = prompting.question(part, background)
             answer = await self._model.ask(prompting.INSTRUCTIONS, question, self._cap(wanted))

@@ -115,6 +115,8 @@ class Step(Request):
     memory_id: Name | None = None
     recall_tool: bool | None = None
     """Offer the model the `floodmark_recall` tool. Remembered."""
+    summaries: Literal["compactor", "caller"] | None = None
+    """Who writes the task's blocks. The proxy sends `caller` when it writes them itself. Remembered."""
     at: Moment | None = None
     """ISO 8601 (UTC if it has no zone) or Unix seconds."""
     duration_ms: Annotated[float, Field(ge=0)] | None = None
