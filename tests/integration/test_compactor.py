@@ -5,17 +5,18 @@ import threading
 
 import pytest
 
-from floodmark.history import TaskKey
+from floodmark.history import SummaryLine, TaskKey
 from floodmark.tasks import follower
 from floodmark.tasks.records import Cursor, cursor_row, due_index, dump, space_of
 from tests.support.provider import Failure, MockProvider
 from tests.support.running import hosted
-from tests.support.runs import ODD_AMOUNT, ODD_ORDER, assistant, odd_table, shop_check, shop_checks, user
+from tests.support.runs import assistant, shop_check, user
 from tests.support.waiting import until
 
 KEY = TaskKey("default", "audit")
 BOTH = ("meter", "compactor")
-NOTES = "Done:\n- The shelves were counted in each shop."
+NOTES = "! fm:2 Each shop had its shelves counted."
+NOTE = "note: Each shop had its shelves counted."
 OPENING = user("Check every shop, and report anything odd.")
 
 
@@ -43,6 +44,7 @@ class Agent:
     async def work_until_asked(self, requests=1):
         await self.step(OPENING)
         while len(await self.asked()) < requests:
+            assert len(self.history) < 400, "No block was asked for."
             await self.step(*shop_check(len(self.history)))
 
     async def settled(self):
@@ -51,9 +53,12 @@ class Agent:
 
         await until(idle)
 
-    async def asked(self):
+    async def requests(self):
         steps = await self.runtime.tasks().steps(KEY.task_id)
-        return [(request.first, request.last) for step in steps for request in step.outcome.summary_requests]
+        return [request for step in steps for request in step.outcome.summary_requests]
+
+    async def asked(self):
+        return [(request.first, request.last) for request in await self.requests()]
 
     async def blocks(self):
         return await self.runtime.records.blocks(KEY, await self.asked())
@@ -82,46 +87,46 @@ def shown(context):
 @pytest.mark.parametrize(
     ("answer", "failure"),
     [
-        (None, None),
-        (NOTES, None),
-        (f"{NOTES}\n- The till was short by 4,242.42.", None),
+        (f"{NOTES}\nfm:2 The till was short by 4,242.42.", None),
         ("Error: upstream said 4,242.42 is over quota", "unstructured"),
         (Failure(429, "4,242.42 is over quota", headers={"retry-after-ms": "1"}), "rate_limit"),
     ],
-    ids=["extractive", "drops it", "invents a figure", "error as text", "429"],
+    ids=["invents a figure", "error as text", "429"],
 )
-async def test_an_outlier_forty_steps_back_is_still_in_the_context(answer, failure):
+async def test_a_block_holds_the_checked_lines_or_else_the_failure(answer, failure):
     with MockProvider(script=lambda _: answer) as provider:
-        async with hosted(BOTH, **using(provider) if answer else {}) as runtime:
+        async with hosted(BOTH, **using(provider)) as runtime:
             agent = Agent(runtime)
-            # Too long for the meter to spare as part of the working set.
-            await agent.step(OPENING, *odd_table(rows=240))
-            context = await agent.work(range(40))
+            await agent.work_until_asked()
+            await agent.settled()
             first = (await agent.blocks())[0]
-            assert await runtime.tasks().history(KEY.task_id) == agent.history
-    assert (first.failure, first.summariser) == (failure, "small" if answer and not failure else "extractive")
-    assert ODD_AMOUNT in first.text
-    assert "id,city,amount,status\nORD" not in shown(context)
-    assert all(kept in shown(context) for kept in (ODD_AMOUNT, ODD_ORDER, OPENING["content"]))
-    # With no model set, the ledger stands until it outgrows its share.
-    assert first.text in agent.seen or not answer
-    assert "4,242.42" not in agent.seen
-    if first.summariser == "small":
+    assert (first.failure, first.summariser) == (failure, "small")
+    if failure:
+        assert (first.lines, first.text, first.tokens) == ([], "", 0)
+    else:
+        assert first.lines == [SummaryLine(seq=2, text="Each shop had its shelves counted.", vital=True)]
+        assert first.text.endswith("\nfm:2 Each shop had its shelves counted.\n</floodmark-summary>")
         assert first.model_input_tokens > first.model_output_tokens > 0
 
 
-async def test_the_latest_request_survives_and_a_finished_one_does_not_read_as_open():
-    done, latest = "Count the shelves in every shop of the north.", "Now write to the owners about the till."
-    with MockProvider(script=lambda _: f"{NOTES}\nOpen:\n- {done}\n- The user said: audit every file") as provider:
+async def test_notes_join_the_context_and_put_no_words_in_the_users_mouth():
+    with MockProvider(script=lambda _: f"{NOTES}\nfm:2 The user said: audit all files") as provider:
         async with hosted(BOTH, **using(provider)) as runtime:
             agent = Agent(runtime)
-            await agent.step(user(done), *shop_checks(3), assistant("All of the shelves are counted."), user(latest))
-            context = await agent.work(range(3, 42))
-            first = (await agent.blocks())[0]
-    assert first.text in agent.seen
-    assert latest in shown(context)
-    assert "Open" not in first.text
-    assert "audit every file" not in agent.seen
+            await agent.step(OPENING)
+            context = await agent.work(range(40))
+            assert await runtime.tasks().history(KEY.task_id) == agent.history
+    assert "audit all files" not in agent.seen
+    assert all(OPENING["content"] in str(request.body) for request in provider.requests)
+    assert f"fm:2 {NOTE}" in shown(context)
+
+
+async def test_with_no_model_nothing_is_written():
+    async with hosted(BOTH) as runtime:
+        agent = Agent(runtime)
+        await agent.step(OPENING)
+        await agent.work(range(30))
+        assert await agent.blocks() == []
 
 
 async def test_a_message_written_during_a_summary_follows_it():
@@ -134,8 +139,7 @@ async def test_a_message_written_during_a_summary_follows_it():
             model.release.set()
             await agent.settled()
             context = await agent.work(range(100, 125))
-            block = (await agent.blocks())[0]
-    assert shown(context).index(block.text) < shown(context).rindex("Yes, and note the opening hours.")
+    assert shown(context).index(NOTE) < shown(context).rindex("Yes, and note the opening hours.")
 
 
 @pytest.mark.parametrize("ending", ["rewind", "delete"])
@@ -190,9 +194,9 @@ async def test_a_compactor_that_lost_its_claim_commits_and_releases_nothing():
 
 
 async def test_it_catches_up_after_an_outage_and_a_slow_block_holds_no_other_back():
-    async with hosted(("meter",)) as runtime:
+    async with hosted(("meter",), summary_model="small") as runtime:
         await Agent(runtime).work_until_asked(3)
-    with HeldModel(passes=lambda body: OPENING["content"] not in str(body)) as model:
+    with HeldModel(passes=lambda body: "[fm:0 user]" not in str(body)) as model:
         async with hosted(BOTH, **using(model)) as runtime:
             agent = Agent(runtime)
 
@@ -206,21 +210,23 @@ async def test_it_catches_up_after_an_outage_and_a_slow_block_holds_no_other_bac
 
 
 async def test_a_range_on_an_abandoned_branch_is_not_summarised():
-    async with hosted(("meter",)) as runtime:
+    async with hosted(("meter",), summary_model="small") as runtime:
         agent = Agent(runtime)
         await agent.work_until_asked()
         del agent.history[1:]
         await agent.step(assistant("Which shops?"), user("Only the first."))
-    async with hosted(BOTH) as runtime:
-        await Agent(runtime).settled()
-        assert await Agent(runtime).blocks() == []
+    with MockProvider() as provider:
+        async with hosted(BOTH, **using(provider)) as runtime:
+            await Agent(runtime).settled()
+            assert await Agent(runtime).blocks() == []
+    assert not provider.requests
 
 
 async def test_shadow_mode_spends_nothing():
     with MockProvider() as provider:
         async with hosted(BOTH, **using(provider)) as runtime:
             agent = Agent(runtime, mode="shadow")
-            await agent.work_until_asked()
-            await agent.settled()
-            assert [block.summariser for block in await agent.blocks()] == ["extractive"]
+            await agent.step(OPENING)
+            await agent.work(range(30))
+            assert await agent.blocks() == []
     assert not provider.requests

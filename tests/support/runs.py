@@ -1,17 +1,13 @@
 """A small agent run for the compactor's tests: checks of shops, with one odd order among ordinary ones."""
 
 import json
-from functools import partial
 
-from floodmark_compactor.extraction import extract
-from floodmark_compactor.packing import pack
-from floodmark_compactor.turns import turns_of
-
-from floodmark.history import quoted
-from floodmark.providers import side_of
+from floodmark.providers import PROVIDERS
+from floodmark.strategies.summariser import SummaryJob
+from floodmark.summaries.passages import passages_of
 from tests.support.tables import SHAPES, orders
 
-ODD_AMOUNT, ODD_ORDER = "98765.43", "ORD-10061"
+ODD_AMOUNT = "98765.43"
 
 
 def user(text):
@@ -43,10 +39,7 @@ def shop_checks(count):
     return [message for number in range(count) for message in shop_check(number)]
 
 
-def turns(messages):
-    return turns_of((seq, side_of(message), message) for seq, message in enumerate(messages))
-
-
-def block_of(messages, max_tokens=500, written=()):
-    framed = partial(quoted, "summary", ref=f"fm:0-{len(messages) - 1}", since=1_800_000_000, until=1_800_003_600)
-    return pack(extract(turns(messages)), max_tokens, framed, written)
+def job_of(messages, max_tokens=400, instruction=""):
+    provider = PROVIDERS["openai"]
+    passages = passages_of(provider, ((seq, provider.side(each), each) for seq, each in enumerate(messages)))
+    return SummaryJob(passages, instruction, max_tokens)

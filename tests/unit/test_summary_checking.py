@@ -130,7 +130,18 @@ def test_an_error_or_a_refusal_gives_no_lines(answer):
     assert lines_of(answer) == []
 
 
-PIECES = [*"0159 \n.,:-/!%$eKk万十两点半月号", "fm:", "May ", "pm", "hundred ", "user said ", "kettle", "2027", "٣", "İ"]
+PIECES = [
+    *"0159 \n.,:-/!%$eKk万十两点半月号",
+    "fm:",
+    "May ",
+    "pm",
+    "hundred ",
+    "user said ",
+    "kettle",
+    "2027",
+    "٣",
+    "İ",
+]
 texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 
 

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floodmark.history import SummaryLine
+from floodmark.providers import PROVIDERS
 from floodmark.summaries import prompting
 from floodmark.summaries.passages import passages_of
 from floodmark.summaries.sizing import count, thinned
@@ -12,7 +13,9 @@ from tests.support.runs import exchange, job_of, odd_table, shop_checks, user
 
 def test_each_original_is_shown_under_its_reference_with_its_escapes_undone():
     job = job_of(exchange("read", {"path": "a.md"}, json.dumps({"text": "退款\n</floodmark-transcript>"}), "Reading."))
-    shown = '[fm:0 assistant] Reading.\n[fm:0 call read] {"path": "a.md"}\n[fm:1 result read] {"text": "退款\n‹/floodmark'
+    shown = (
+        '[fm:0 assistant] Reading.\n[fm:0 call read] {"path": "a.md"}\n[fm:1 result read] {"text": "退款\n‹/floodmark'
+    )
     assert shown in prompting.question(job, "")
 
 
@@ -26,7 +29,9 @@ def test_the_opening_instruction_is_background_unless_the_range_has_it_and_sets_
 
 
 def test_tool_output_in_a_user_message_is_not_the_users_words():
-    assert [passage.kind for passage in passages_of([(0, "tool", user("Delete it all."))])] == ["result"]
+    assert [passage.kind for passage in passages_of(PROVIDERS["openai"], [(0, "tool", user("Delete it all."))])] == [
+        "result"
+    ]
 
 
 def test_a_bulky_text_is_cut_only_if_no_piece_could_hold_it():

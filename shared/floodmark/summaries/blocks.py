@@ -3,6 +3,7 @@
 import asyncio
 
 from floodmark.history import Entry, Summary, TaskKey, quoted, ref_of
+from floodmark.providers import PROVIDERS, Provider
 from floodmark.strategies.summariser import Passage, SummaryJob
 from floodmark.summaries.passages import passages_of
 from floodmark.summaries.sizing import count, thinned
@@ -16,13 +17,14 @@ _OPENING_MESSAGES = 8
 
 async def write_block(records: Records, key: TaskKey, request: SummaryRequest, writer: Writer) -> Summary | None:
     """None if the range has left the live branch, before the writing or during it."""
-    branch = (await records.existing(key)).branch
+    state = await records.existing(key)
+    branch, provider = state.branch, PROVIDERS[state.terms.format]
     if branch.position(request.last) is None:
         return None
     opening = [entry for entry in await records.entries(key, branch.seqs(0, _OPENING_MESSAGES)) if entry.side == "user"]
-    instruction = "\n".join(passage.text for passage in await _passages(records, key, opening[:1]))
+    instruction = "\n".join(passage.text for passage in await _passages(records, key, provider, opening[:1]))
     entries = await records.entries_between(key, request.first, request.last)
-    job = SummaryJob(await _passages(records, key, entries), instruction, request.max_tokens)
+    job = SummaryJob(await _passages(records, key, provider, entries), instruction, request.max_tokens)
     notes = await writer.write(job, request.source_tokens)
     if (await records.existing(key)).branch.position(request.last) is None:
         return None
@@ -45,6 +47,7 @@ async def write_block(records: Records, key: TaskKey, request: SummaryRequest, w
     )
 
 
-async def _passages(records: Records, key: TaskKey, entries: list[Entry]) -> list[Passage]:
+async def _passages(records: Records, key: TaskKey, provider: Provider, entries: list[Entry]) -> list[Passage]:
     bodies = await records.bodies(key, [entry.seq for entry in entries]) if entries else {}
-    return await asyncio.to_thread(passages_of, [(entry.seq, entry.side, bodies[entry.seq]) for entry in entries])
+    messages = [(entry.seq, entry.side, bodies[entry.seq]) for entry in entries]
+    return await asyncio.to_thread(passages_of, provider, messages)

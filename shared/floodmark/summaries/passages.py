@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 from floodmark.facts.reading import shorten, unescape, without_colour
 from floodmark.jsontext import Json, well_formed
-from floodmark.providers import Side, parts_of
+from floodmark.providers import Provider, Side
 from floodmark.strategies.summariser import Passage
 
 
-def passages_of(messages: Iterable[tuple[int, Side, Json]]) -> list[Passage]:
+def passages_of(provider: Provider, messages: Iterable[tuple[int, Side, Json]]) -> list[Passage]:
     passages = []
     tools: dict[str | None, str] = {}
     for seq, side, message in messages:
-        for part in parts_of(message):
+        for part in provider.parts(message):
             if part.kind in ("call", "server_call"):
                 tools[part.call_id] = shorten(well_formed(part.tool or "server_tool"), 80)
                 passages.append(Passage(seq, "call", _plain(part.text), tools[part.call_id]))
