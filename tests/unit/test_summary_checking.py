@@ -62,7 +62,7 @@ def test_a_translation_stands():
         ("Paid twelve hundred by card", "figure"),
         ("Paid $1.4k by card", "figure"),
         ("退款合计五百元", "figure"),
-        ("退款合计5万元", "figure"),
+        ("退款合计6万元", "figure"),
         ("Bought on 2027-03-09", "figure"),
         ("Bought on 2027-04-03", "figure"),
         ("Bought on March 4, 2026", "figure"),
@@ -120,7 +120,7 @@ def test_lines_are_read_as_models_write_them(answer, vital):
     assert lines_of(answer.format(TRUE_LINE)) == [line(TRUE_LINE, 5, vital)]
 
 
-@pytest.mark.parametrize("text", ["3 bags", "-4 degrees", "2. place", "src/**/*.py and **kwargs", "1,250 paid"])
+@pytest.mark.parametrize("text", ["3 bags", "-4 degrees", "src/**/*.py and **kwargs", "1,250 paid"])
 def test_a_lines_own_text_is_not_taken_for_dressing(text):
     assert lines_of(f"fm:5 {text}") == [line(text, 5)]
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from floodmark.catalogue import find_model
@@ -15,19 +15,12 @@ from floodmark.summaries import prompting
 from floodmark.summaries.answers import Answer, Model
 from floodmark.summaries.checking import Source
 from floodmark.summaries.parsing import lines_of
-from floodmark.summaries.prompting import Piece
-from floodmark.summaries.sizing import abridged, count
+from floodmark.summaries.planning import Plan, Room, plan_for
 
 log = logging.getLogger("floodmark.compactor")
 
-_UNKNOWN_WINDOW = 8192
-# Its tokenizer is not ours.
-_WINDOW_SHARE = 0.8
-_LEAST_PIECE_TOKENS, _MOST_PIECE_TOKENS = 200, 100_000
+_UNKNOWN_WINDOW, _LEAST_WINDOW = 8192, 1024
 _MOST_PIECES = 64
-_LEAST_ANSWER_TOKENS = 40
-_MOST_BACKGROUND_TOKENS = 500
-_MOST_THINKING_TOKENS = 8192
 _REST_SECONDS = 10
 _CURES = {
     "unauthorised": "Check FLOODMARK_SUMMARY_API_KEY.",
@@ -58,41 +51,28 @@ class ModelWriter:
     def __init__(self, settings: Settings, name: str, model: Model, *, window: int | None, price_ratio: float) -> None:
         self.name, self._settings, self._model = name, settings, model
         spec = find_model(name, settings.models)
-        self._window = window or (spec.window if spec else _UNKNOWN_WINDOW)
-        self._most_output_tokens = min(self._window // 4, (spec and spec.max_output_tokens) or self._window)
+        self._room = Room(
+            window or (spec.window if spec else _UNKNOWN_WINDOW), spec.max_output_tokens if spec else None
+        )
         self._price_ratio = price_ratio
-        self._piece_tokens = _MOST_PIECE_TOKENS
         self._slots = asyncio.Semaphore(settings.summary_concurrency)
         self._resting_until, self._resting_for = 0.0, ""
 
     async def write(self, job: SummaryJob, source_tokens: int) -> Notes:
-        background, overhead, pieces = await asyncio.to_thread(self._plan, job)
-        read = sum(piece.tokens + overhead for piece in pieces)
+        plan = await asyncio.to_thread(plan_for, job, self._room)
+        read = sum(piece.tokens + plan.overhead_tokens for piece in plan.pieces)
         pays = prompting.pays(source_tokens - job.max_tokens, read, job.max_tokens, self._price_ratio)
-        if not pays or not 0 < len(pieces) <= _MOST_PIECES:
+        if not pays or not 0 < len(plan.pieces) <= _MOST_PIECES:
             return Notes(failure="no_gain")
         notes = Notes()
-        notes.failure = await self._in_turn(notes, job, background, pieces)
+        notes.failure = await self._in_turn(notes, job, plan)
         if notes.failure:
             kept = "Part of its notes is used." if notes.lines else "The ledger stands alone for this range."
             cure = _CURES.get(notes.failure, "") if self.name == self._settings.summary_model else ""
             log.warning("The summary model failed (%s). %s %s", notes.failure, kept, cure)
         return notes
 
-    def _plan(self, job: SummaryJob) -> tuple[str, int, list[Piece]]:
-        """The background, the tokens that each request takes besides its piece, and the pieces."""
-        background = abridged(job.instruction, min(job.max_tokens // 2, self._window // 20, _MOST_BACKGROUND_TOKENS))
-        empty = prompting.question(SummaryJob((), job.instruction, job.max_tokens), background)
-        overhead = count(prompting.INSTRUCTIONS) + count(empty)
-        room = int(_WINDOW_SHARE * (self._window - self._cap(job.max_tokens))) - overhead
-        room = max(min(room, self._piece_tokens), _LEAST_PIECE_TOKENS)
-        return background, overhead, prompting.pieces(job.passages, room)
-
-    def _cap(self, wanted_tokens: int) -> int:
-        """Models overshoot, references take room, and so does thinking."""
-        return min(2 * wanted_tokens + min(self._window // 8, _MOST_THINKING_TOKENS), self._most_output_tokens)
-
-    async def _in_turn(self, notes: Notes, job: SummaryJob, background: str, pieces: list[Piece]) -> str | None:
+    async def _in_turn(self, notes: Notes, job: SummaryJob, plan: Plan) -> str | None:
         seconds = self._settings.summary_timeout_seconds
         if not await self._model.open():
             return "unauthorised"
@@ -104,7 +84,7 @@ class ModelWriter:
             if time.monotonic() < self._resting_until:
                 return self._resting_for
             try:
-                failure = await asyncio.wait_for(self._ask(notes, job, background, deque(pieces)), seconds)
+                failure = await asyncio.wait_for(self._ask(notes, job, plan), seconds)
             except TimeoutError:
                 failure = "timeout"
             if failure in ("timeout", "rate_limit", "unavailable"):
@@ -114,27 +94,28 @@ class ModelWriter:
         finally:
             self._slots.release()
 
-    async def _ask(self, notes: Notes, job: SummaryJob, background: str, pieces: deque[Piece]) -> str | None:
-        failure, limit, left = None, self._piece_tokens, job.max_tokens
+    async def _ask(self, notes: Notes, job: SummaryJob, plan: Plan) -> str | None:
+        failure, left, pieces = None, job.max_tokens, deque(plan.pieces)
         while pieces:
             share = pieces[0].tokens / sum(piece.tokens for piece in pieces)
             piece = pieces.popleft()
-            wanted = min(max(int(left * share), _LEAST_ANSWER_TOKENS), self._most_output_tokens * 2 // 3)
-            part = SummaryJob(piece.shown, job.instruction, wanted)
-            question = prompting.question(part, background)
-            answer = await self._model.ask(prompting.INSTRUCTIONS, question, self._cap(wanted))
+            part = SummaryJob(piece.shown, job.instruction, plan.room.answer_tokens(int(left * share)))
+            cap = plan.room.cap(part.max_tokens)
+            answer = await self._model.ask(prompting.INSTRUCTIONS, prompting.question(part, plan.background), cap)
             notes.input_tokens += answer.input_tokens
             notes.output_tokens += answer.output_tokens
             if answer.failure == "overflow":
-                if (limit := piece.tokens // 2) < _LEAST_PIECE_TOKENS:
+                if (window := (plan.overhead_tokens + piece.tokens + cap) // 2) < _LEAST_WINDOW:
                     return "overflow"
-                rest = [passage for each in (piece, *pieces) for passage in each.originals]
-                pieces = deque(await asyncio.to_thread(prompting.pieces, rest, limit))
+                rest = replace(job, passages=[passage for each in (piece, *pieces) for passage in each.originals])
+                plan = await asyncio.to_thread(plan_for, rest, replace(plan.room, window=window))
+                pieces = deque(plan.pieces)
                 continue
             if answer.failure in _CURES:
                 return answer.failure
-            # Its window is smaller than was thought, and this size is now known to fit.
-            self._piece_tokens, left = min(self._piece_tokens, limit), left - wanted
+            # If its window is smaller than was thought, this size is now known to fit.
+            self._room = min(self._room, plan.room, key=lambda room: room.window)
+            left -= part.max_tokens
             lines, fault = await asyncio.to_thread(_checked, answer, part)
             notes.lines += lines
             failure = fault or failure
