@@ -8,7 +8,6 @@ from contextlib import closing
 from datetime import datetime
 from typing import Any, Unpack
 
-from floodmark.client import recall_answers
 from floodmark.client.calling import ModelCall, Steps, call_async
 from floodmark.client.context import Context
 from floodmark.client.fields import STEP_FIELDS, TERMS, History, StepFields, check_names, listed
@@ -20,6 +19,7 @@ from floodmark.errors import Rejected, Unavailable
 from floodmark.history import parse_ref
 from floodmark.jsontext import Json
 from floodmark.providers.sdk import describe_error
+from floodmark.tasks import recall_answers
 from floodmark.telemetry import current_traceparent
 from floodmark.wire import Hit, Page, RecallQuery, TaskInfo, parse_step, validated
 
@@ -128,7 +128,13 @@ class AsyncTask:
         return await self._link.ask(lambda floodmark: floodmark.recall(self.task_id, search))
 
     async def answer_recall(self, arguments: str | Json) -> str:
-        return await recall_answers.answer(arguments, self.task_id, self.read, self.recall)
+        def read(task_id: str, ref: str, page: int) -> Awaitable[Page]:
+            return self._link.ask(lambda floodmark: floodmark.read(task_id, ref, page))
+
+        def search(task_id: str, query: RecallQuery) -> Awaitable[list[Hit]]:
+            return self._link.ask(lambda floodmark: floodmark.recall(task_id, query))
+
+        return await recall_answers.answer(arguments, self.task_id, read, search)
 
     async def delete(self) -> None:
         await self._link.ask(lambda floodmark: floodmark.delete(self.task_id))

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import quoted
 from floodmark.jsontext import Json, encode
-from floodmark.wire import Hit, Page
+from floodmark.wire import Hit, Page, RecallQuery
 
 _USAGE = 'Give either {"ref": "fm:12", "page": 1} to read, or {"query": "some words"} to search.'
 
@@ -18,18 +18,19 @@ class _Arguments(BaseModel):
     query: str | None = None
 
 
-Read = Callable[[str, int], Awaitable[Page]]
-Search = Callable[[str], Awaitable[list[Hit]]]
+Read = Callable[[str, str, int], Awaitable[Page]]
+Search = Callable[[str, RecallQuery], Awaitable[list[Hit]]]
 
 
 async def answer(arguments: str | Json, task_id: str, read: Read, search: Search) -> str:
+    """The call's result, also when it fails. Pass the `read` and `recall` of a `ServedTasks` as they are."""
     try:
         asked = _Arguments.model_validate_json(arguments if isinstance(arguments, str) else encode(arguments))
         if asked.ref:
-            page = await read(asked.ref, asked.page or 1)
+            page = await read(task_id, asked.ref, asked.page or 1)
             return page.text + (f"\nThere is more: ask for page {page.next_page}." if page.next_page else "")
         if asked.query:
-            return _listing(await search(asked.query), task_id)
+            return _listing(await search(task_id, RecallQuery(query=asked.query)), task_id)
     except ValidationError:
         return _USAGE
     except Rejected as refusal:
