@@ -1,6 +1,7 @@
 """Bounds on what the gateway holds at once, so that one tenant's load is not another's wait."""
 
 import asyncio
+import io
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Self, TypeVar
@@ -12,6 +13,7 @@ from floodmark.errors import Rejected, Unavailable
 from floodmark.jsontext import Json
 from floodmark.settings import Settings
 from floodmark.wire import MAX_BODY_BYTES, decode_object
+from floodmark_gateway.packing import Packed, encoding_of
 from floodmark_gateway.replies import LARGE_BYTES
 
 T = TypeVar("T")
@@ -74,22 +76,29 @@ class Pass:
         self._admission.release(self.tenant, self.body_bytes)
 
     async def body(self, request: Request, limit_bytes: int = MAX_BODY_BYTES) -> bytes:
-        if request.headers.get("content-encoding", "identity").lower() != "identity":
-            raise Rejected("invalid_json", "The body is compressed. Send it without a Content-Encoding.")
+        """The limit holds for what arrives, and for what that unpacks to."""
+        if not (encoding := encoding_of(request.headers.get("content-encoding", ""))):
+            return await self._received(request, limit_bytes)
+        packed, body = Packed(encoding, await self._received(request, limit_bytes)), io.BytesIO()
+        while piece := await self.work(packed.piece):
+            self._grow(body.tell() + len(piece), limit_bytes)
+            body.write(piece)
+        return body.getvalue()
+
+    async def _received(self, request: Request, limit_bytes: int) -> bytes:
         if (declared := request.headers.get("content-length", "")).isdecimal():
             self._grow(int(declared), limit_bytes)
-        chunks, received = [], 0
+        body = io.BytesIO()
         try:
             async with asyncio.timeout(_SILENCE_SECONDS) as silence:
                 async for chunk in request.stream():
-                    if chunk:
-                        chunks.append(chunk)
-                        self._grow(received := received + len(chunk), limit_bytes)
-                    if received < self.body_bytes or not declared:
+                    self._grow(body.tell() + len(chunk), limit_bytes)
+                    body.write(chunk)
+                    if body.tell() < self.body_bytes or not declared:
                         silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
         except (TimeoutError, ClientDisconnect):
             raise Rejected("request_timeout", "The body stopped arriving. Send the request again.") from None
-        return b"".join(chunks)
+        return body.getvalue()
 
     async def fields(self, request: Request, *, optional: bool = False) -> Json:
         """Whatever the content type: curl's default is a form."""

@@ -24,6 +24,7 @@ from floodmark_gateway.proxy.recent import Recent
 from floodmark_gateway.proxy.summaries import ProxySummaries
 from floodmark_gateway.proxy.upstream import Upstream
 from floodmark_gateway.replies import error_reply
+from floodmark_gateway.upgrades import HttpOnly
 
 
 def create_app(settings: Settings, records: Records, step: SendStep, recall: Recall, *, has_meter: bool) -> FastAPI:
@@ -49,6 +50,7 @@ def create_app(settings: Settings, records: Records, step: SendStep, recall: Rec
             Exception: _failed,
         },
     )
+    app.add_middleware(HttpOnly)
     app.state.gate = Gate(settings, records, step, recall, has_meter)
     # For the host to call when it begins to stop.
     app.state.drain = app.state.gate.waiting.close

@@ -29,6 +29,7 @@ _STATUS = {
     "history_mismatch": 409,
     "task_deleted": 410,
     "too_large": 413,
+    "http_only": 426,
     "overloaded": 429,
     "internal_error": 500,
     "misconfigured": 500,

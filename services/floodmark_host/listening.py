@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -50,6 +51,11 @@ class _Server(uvicorn.Server):
         yield
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """WebSockets are turned away on purpose, so uvicorn's advice to install a library for them would mislead."""
+    return not str(record.msg).startswith(("Unsupported upgrade request", "No supported WebSocket library"))
+
+
 @asynccontextmanager
 async def serving(app: Probes, listener: socket.socket, *, drain_seconds: float) -> AsyncIterator[None]:
     """On the way out it stops accepting, and lets the requests in progress finish."""
@@ -64,6 +70,7 @@ async def serving(app: Probes, listener: socket.socket, *, drain_seconds: float)
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=round(drain_seconds),
     )
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
     server = _Server(config)
     running = asyncio.create_task(server.serve([listener]))
     try:

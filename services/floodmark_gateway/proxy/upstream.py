@@ -13,6 +13,7 @@ RawHeaders = list[tuple[bytes, bytes]]
 
 _OF_ONE_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade", b"content-length"}
 _NOT_SENT = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect", b"cookie", b"forwarded", b"proxy-authorization"}
+_NOT_SENT |= {b"content-encoding"}
 # The last three would be taken as said of the gateway's own origin.
 _NOT_RETURNED = _OF_ONE_HOP | {b"content-encoding", b"date", b"server"}
 _NOT_RETURNED |= {b"set-cookie", b"alt-svc", b"strict-transport-security"}
