@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from floodmark import telemetry
 from floodmark.errors import Rejected, Unavailable
-from floodmark.history import StepRecord, TaskKey, rendering
+from floodmark.history import StepRecord, TaskKey, ephemeral, rendering
 from floodmark.settings import Settings
 from floodmark.tasks.ports import Recall
 from floodmark.tasks.records import Records, version_of
@@ -133,7 +133,8 @@ class Meter:
             return None
         [record] = await self._records.steps(placed.key, [placed.kept.step])
         frame, outcome = record.frame, record.outcome
-        is_same = frame.branch == placed.draft.branch and placed.preamble.is_in(frame)
+        is_same = (frame.branch, frame.ephemeral) == (placed.draft.branch, placed.ephemeral)
+        is_same &= placed.preamble.is_in(frame)
         return (
             record
             if is_same and outcome.status == "ok" and not frame.final and (outcome.mode == "shadow") == placed.is_shadow
@@ -149,7 +150,9 @@ class Meter:
         step, parent = placed.step, placed.parent
         wants_delta = step.delta and step.parent is not None and rendering.wants_messages(record)
         if step.messages and not step.offset and rendering.wants_messages(record):
-            context = rendering.context_of(record, placed.preamble.shown, step.messages)
+            messages = list(ephemeral.taken_from(placed.draft.provider, step.messages).values())
+            ephemeral.add_to(placed.draft.provider, messages, placed.ephemeral)
+            context = rendering.context_of(record, placed.preamble.shown, messages)
             context.keep = 0 if wants_delta else None
             return context
         # Cache markers that the caller has since moved would add up in a delta.
@@ -157,12 +160,13 @@ class Meter:
             wants_delta
             and parent
             and parent.outcome.mode == "shadow"
-            and not parent.frame.final
+            and not (parent.frame.final or parent.frame.ephemeral or placed.ephemeral)
             and not placed.draft.provider.marker_count(step.messages)
         ):
             follows = parent.frame.branch.extended(*record.outcome.appended) == record.frame.branch
             if follows and parent.frame.head == record.frame.head:
-                new = step.messages[len(step.messages) - len(placed.new) :]
+                sent = list(ephemeral.taken_from(placed.draft.provider, step.messages).values())
+                new = sent[len(sent) - len(placed.new) :]
                 context = rendering.context_of(record, placed.preamble.shown, new)
                 context.keep = parent.frame.next_offset
                 return context

@@ -78,6 +78,7 @@ async def compared(records: Records, key: TaskKey, record: StepRecord, page: int
         rows.append(Row(why, "range", ref_of(seqs[0], last), preview, messages=len(positions), abridged=True))
     if not (more := len(runs) > ROWS):
         rows += [_added(provider, message) for message in rendering.continuation(frame.partial, frame.format)]
+        rows += [_added(provider, provider.compose("user", frame.ephemeral))] if frame.ephemeral else []
     return rows, more
 
 

@@ -86,7 +86,7 @@ class HistoryBudget:
     system: int
     tools: int
     pending: int
-    """A reply that was cut off, and the request to continue it."""
+    """A reply that was cut off, the request to continue it, and the step's `ephemeral`."""
 
     @property
     def fixed(self) -> int:

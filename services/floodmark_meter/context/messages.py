@@ -23,6 +23,7 @@ class LoggedMessage:
     derived: dict[object, Any] = field(default_factory=dict)
     """What compactions have worked out for the exchange that it opens."""
     _recounts: dict[str, list[int]] = field(default_factory=dict)
+    _observed: set[object] | None = None
 
     @classmethod
     def stored(cls, provider: Provider, entry: Entry, original: Json) -> Self:
@@ -34,11 +35,16 @@ class LoggedMessage:
         return self.entry.seq
 
     @property
+    def texts(self) -> list[str]:
+        return [part.text for part in self.parts if part.kind == "text" and part.text.strip()]
+
+    @property
     def words(self) -> str:
         """What the user wrote, also where it shares the message with tool results."""
         if self.entry.side != "user":
             return ""
-        return "\n\n".join(part.text for part in self.parts if part.kind == "text" and part.text.strip())
+        text = "\n\n".join(self.texts)
+        return text[slice(*self.entry.own_words)] if self.entry.own_words else text
 
     @property
     def typed_words(self) -> str:
@@ -52,7 +58,19 @@ class LoggedMessage:
         return bool(self.typed_words) and not any(part.kind == "result" for part in self.parts)
 
     def is_output(self, part: Part) -> bool:
+        if part.kind == "text" and self.entry.own_words:
+            return part.path in self._observed_paths(*self.entry.own_words)
         return part.kind == "result" or (part.kind == "text" and self.entry.side == "tool")
+
+    def _observed_paths(self, first: int, end: int) -> set[object]:
+        """Of the texts that hold none of the user's words."""
+        if self._observed is None:
+            self._observed, start = set(), 0
+            for part in (part for part in self.parts if part.kind == "text" and part.text.strip()):
+                if start >= end or start + len(part.text) <= first:
+                    self._observed.add(part.path)
+                start += len(part.text) + 2
+        return self._observed
 
     def tokens(self, counter: TokenCounter) -> list[int]:
         """By part."""

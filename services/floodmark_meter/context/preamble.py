@@ -43,6 +43,10 @@ class CountedPreamble:
     def holds(self, text: str) -> bool:
         return any(text in "\n".join(part.text for part in parts) for parts in self._prompts())
 
+    def prompt_without_tools(self) -> str:
+        """The system prompt's text, or nothing if the model is offered tools."""
+        return "" if self.sent.tools else "\n".join(part.text for parts in self._prompts() for part in parts)
+
     def _prompts(self) -> list[list[Part]]:
         apart = [self.provider.system_parts(self.shown.system)] if self.shown.system else []
         return [*map(self.provider.parts, self.shown.head), *apart]

@@ -17,7 +17,7 @@ def admit(attempt: Attempt, first_unseen: int, *, pins_in_doubt: bool) -> None:
         if logged.seq <= first_unseen and logged.entry.opens:
             break
     max_tokens = budget.share(budget.policy.result_share)
-    attempt.actions += attempt.clamper.admit(draft, reversed(recent), first_unseen, max_tokens)
+    attempt.actions += attempt.clamper.admit(draft, reversed(recent), first_unseen, max_tokens, budget.room)
     if pins_in_doubt:
         attempt.actions += show_pins(draft, attempt.pins, draft.logged.values())
     if budget.limits.max_bytes:

@@ -1,11 +1,12 @@
 """Clamps new results that are too large to arrive whole."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from floodmark.history import ref_of
 from floodmark.recall_tool import RECALL_TOOL
+from floodmark.strategies.clamp import Clamp, OversizedResult
 from floodmark.wire import Action, ToolLimit
 from floodmark_meter import clamp
 from floodmark_meter.context.draft import Draft, Exchange
@@ -23,6 +24,7 @@ _NO_LIMIT = ToolLimit()
 class Clamper:
     tool_limits: Mapping[str, ToolLimit]
     can_recall: bool
+    plugged: Clamp | None = None
 
     def limit(self, tool: str) -> ToolLimit:
         return self.tool_limits.get(tool) or self.tool_limits.get("*") or _NO_LIMIT
@@ -33,12 +35,26 @@ class Clamper:
         if output.part.path is None or draft.part_tokens(logged.seq)[output.position] <= max_tokens:
             return []
         tokens = logged.tokens(draft.counter)[output.position]
-        replacement = output.unnumbered() if tokens < 2 * max_tokens else None
+        replacement = self._by_plugged(draft, output, max_tokens)
+        replacement = replacement or (output.unnumbered() if tokens < 2 * max_tokens else None)
         if replacement is None or draft.counter.count(replacement) > max_tokens:
             replacement = self._shortened(draft, output, max_tokens, tokens)
         freed = draft.replace_part(logged, output.position, replacement)
         draft.edit().clamped.append(logged.seq)
         return [Action(kind="clamped", refs=[ref], tokens=freed, detail=output.call.tool if output.call else None)]
+
+    def _by_plugged(self, draft: Draft, output: Output, max_tokens: int) -> str | None:
+        if self.plugged is None:
+            return None
+        result = OversizedResult(
+            text=output.part.text,
+            tool=output.call.tool if output.call else None,
+            arguments=output.call.text if output.call else None,
+            ref=ref_of(output.logged.seq),
+            max_tokens=max_tokens,
+            count=draft.counter.count,
+        )
+        return clamp.shorten_with(self.plugged, result)
 
     def _shortened(self, draft: Draft, output: Output, max_tokens: int, tokens: int) -> str:
         limit, count = self.limit(output.tool), draft.counter.count
@@ -62,13 +78,35 @@ class Clamper:
         names = best_names(found, int(_NAMES_SHARE * max_tokens), count)
         return cut(hint=f"{hint} The rest names: {' '.join(names)}") if names else replacement
 
-    def admit(self, draft: Draft, messages: Iterable[LoggedMessage], first_seq: int, max_tokens: int) -> list[Action]:
+    def admit(
+        self, draft: Draft, messages: Iterable[LoggedMessage], first_seq: int, max_tokens: int, room: int
+    ) -> list[Action]:
         """Clamps results from `first_seq` on that are over their tool's limit, or over `max_tokens`."""
-        actions = []
+        actions, messages = [], list(messages)
         for output in outputs_of(messages):
-            if output.logged.seq >= first_seq and not output.is_read_back:
-                actions += self.clamp(draft, output, min(self.limit(output.tool).max_tokens or max_tokens, max_tokens))
+            logged, limit = output.logged, self.limit(output.tool).max_tokens
+            # The guess may be wrong, so what could be the user's latest words stays whole while it can.
+            is_spared = logged.entry.is_guessed and not limit and draft.size([logged]) <= room
+            if logged.seq >= first_seq and not (output.is_read_back or is_spared):
+                actions += self.clamp(draft, output, min(limit or max_tokens, max_tokens))
+        for logged in messages:
+            if logged.seq >= first_seq and logged.entry.own_words and draft.size([logged]) > room:
+                actions += self._clamp_around_words(draft, logged, max_tokens)
         return actions
+
+    def _clamp_around_words(self, draft: Draft, logged: LoggedMessage, max_tokens: int) -> list[Action]:
+        """For a result that shares one text with the user's words, which stay whole."""
+        words, parts = logged.words, logged.parts
+        position = next((at for at, part in enumerate(parts) if part.kind == "text" and words in part.text), None)
+        if position is None:
+            return []
+        result = replace(parts[position], text=parts[position].text.replace(words, ""))
+        output = Output(replace(logged, parts=[result]), 0, None)
+        text = self._shortened(draft, output, max(max_tokens, SMALLEST_CLAMP_TOKENS), draft.counter.count(result.text))
+        if not (freed := draft.replace_part(logged, position, f"{text}\n\n{words.strip()}")):
+            return []
+        draft.edit().clamped.append(logged.seq)
+        return [Action(kind="clamped", refs=[ref_of(logged.seq)], tokens=freed)]
 
     def squeeze(self, draft: Draft, exchange: Exchange, excess_tokens: int) -> list[Action]:
         """Frees this much of the exchange in progress: its largest results first, and read-backs last."""

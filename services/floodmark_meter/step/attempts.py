@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from floodmark.history import rendering
+from floodmark.tokens.counter import MESSAGE_TOKENS
 from floodmark.wire import Action
 from floodmark_meter.context.budget import HistoryBudget, Limits
 from floodmark_meter.ladder import climbing
@@ -22,19 +23,24 @@ def new_attempt(placed: PlacedStep, lessons: Lessons, limits: Limits) -> Attempt
     system, tools = placed.preamble.tokens(counter, options.recall_tool)
     ending = rendering.continuation(lessons.partial, provider.name)
     pending = sum(counter.message(provider.parts(each)) for each in ending)
+    pending += ephemeral_tokens(placed, limits)
     pins = dict.fromkeys(options.pins + placed.resume_pins)
     return Attempt(
         draft=placed.draft.counted_by(counter),
         budget=HistoryBudget(limits, placed.policy, system, tools, pending),
         rung=placed.starting_rung,
-        clamper=Clamper(placed.policy.tool_limits | options.tool_limits, options.recall_tool),
+        clamper=Clamper(placed.policy.tool_limits | options.tool_limits, options.recall_tool, placed.policy.clamp),
         pins=[pin for pin in pins if pin.strip() and not placed.preamble.holds(pin)],
-        preamble_bytes=placed.preamble.size_bytes,
+        preamble_bytes=placed.fixed_bytes,
         routed=lessons.routed,
         may_clamp_instruction=bool(placed.overrides.clamp),
-        may_pause_for_thrashing=not placed.step.resume,
         has_summary_model=placed.settings.writes_summaries or options.summaries == "caller",
+        may_pause_for_thrashing=not (placed.step.resume or placed.must_compact),
     )
+
+
+def ephemeral_tokens(placed: PlacedStep, limits: Limits) -> int:
+    return MESSAGE_TOKENS + limits.counter.count(placed.ephemeral) if placed.ephemeral else 0
 
 
 def govern(placed: PlacedStep, attempt: Attempt, *, must_compact: bool = False) -> Stage[Attempt]:

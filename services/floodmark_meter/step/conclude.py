@@ -57,6 +57,7 @@ def conclude(placed: PlacedStep, decision: Decision, latency_ms: float) -> tuple
         terms=placed.options,
         resumed=placed.overrides,
         resume_pins=placed.resume_pins,
+        marks_observations=placed.marks_observations,
         routed_model=decision.lessons.routed,
         learned=decision.lessons.learned,
         scale=(held.counter.tokenizer, held.counter.family),
@@ -161,10 +162,12 @@ def _recipe(placed: PlacedStep, decision: Decision, draft: Draft) -> ContextReci
         max_output_tokens=options.max_output_tokens if is_shadow else budget.limits.reserve,
         recall_tool=options.recall_tool and not is_shadow,
         partial=decision.lessons.partial,
+        ephemeral=placed.ephemeral,
+        compacted_for=placed.compacted_for,
         notice=_SET_ASIDE if decision.degraded == "minimal" else None,
         final=placed.step.final,
         counted_tokens=budget.fixed + (_running_tokens(placed) if is_shadow else draft.tokens),
-        size_bytes=placed.preamble.size_bytes + draft.rendered().size_bytes,
+        size_bytes=placed.fixed_bytes + draft.rendered().size_bytes,
     )
 
 

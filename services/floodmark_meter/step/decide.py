@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from floodmark.errors import Rejected
 from floodmark.wire import Action, Pause, RecallQuery, RecallRequest, RecallStats
 from floodmark_meter.ladder.attempt import Attempt, LadderResult
 from floodmark_meter.ladder.machine import Rung, Signal
 from floodmark_meter.ladder.pause import pause_for, restore_summary
 from floodmark_meter.ladder.recall import backfill
 from floodmark_meter.ladder.trim.masking import drop_unbound_thinking
-from floodmark_meter.step.attempts import govern, new_attempt, route_back, route_up
+from floodmark_meter.step.attempts import ephemeral_tokens, govern, new_attempt, route_back, route_up
 from floodmark_meter.step.emergency import degrade
 from floodmark_meter.step.learn import Lessons
 from floodmark_meter.step.needs import NeedHits, Stage
@@ -38,6 +39,7 @@ def decide(placed: PlacedStep, lessons: Lessons) -> Stage[Decision]:
     attempt, measure, emergency = taken or ((yield from _usual(placed, lessons)), None, lessons.emergency)
     lessons = replace(lessons, emergency=emergency, routed=attempt.routed)
     if attempt.paused_by and not placed.is_shadow:
+        _check_ephemeral(placed, attempt)
         pause_id = placed.state.pause.id if placed.state and placed.state.pause else placed.context_id
         pause = pause_for(_PAUSE_REASONS[attempt.paused_by], pause_id, placed.draft, attempt)
         return Decision(attempt.result(), lessons, pause, measure)
@@ -53,12 +55,27 @@ def decide(placed: PlacedStep, lessons: Lessons) -> Stage[Decision]:
 
 def _usual(placed: PlacedStep, lessons: Lessons) -> Stage[Attempt]:
     limits = lessons.limits(placed)
-    attempt = yield from govern(placed, new_attempt(placed, lessons, limits))
+    attempt = yield from govern(placed, new_attempt(placed, lessons, limits), must_compact=placed.must_compact)
     if attempt.paused_by is Signal.CANNOT_FIT:
         return (yield from route_up(placed, lessons, limits)) or attempt
     if lessons.routed and attempt.compacted:
         return (yield from route_back(placed, lessons)) or attempt
     return attempt
+
+
+def _check_ephemeral(placed: PlacedStep, attempt: Attempt) -> None:
+    """The caller can cure this at once, so it is no cause to pause the task and call a person."""
+    budget = attempt.budget
+    if attempt.paused_by is not Signal.CANNOT_FIT or not placed.step.ephemeral:
+        return
+    tokens = ephemeral_tokens(placed, budget.limits)
+    free = budget.ceiling + tokens - attempt.draft.tokens
+    if free >= 0 or tokens > budget.limits.input_tokens:
+        raise Rejected(
+            "ephemeral_too_large",
+            f"Field 'ephemeral' takes {tokens:,} tokens, and what must be kept leaves at most {max(free, 0):,} in the "
+            f"window of {budget.limits.window:,}. Shorten it, or give a larger 'window'.",
+        )
 
 
 def _end_pause(placed: PlacedStep, attempt: Attempt) -> None:

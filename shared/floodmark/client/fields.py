@@ -35,6 +35,8 @@ class Terms(TypedDict, total=False):
 class StepFields(Terms, total=False):
     usage: Any
     observations: Sequence[int]
+    ephemeral: str | None
+    compact: Json | None
     rewind: bool
     at: datetime | str | float
     duration_ms: float

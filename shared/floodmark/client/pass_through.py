@@ -9,6 +9,7 @@ from floodmark.client.context import Context
 from floodmark.client.fields import TERMS
 from floodmark.client.session import Session
 from floodmark.client.values import copied, plain
+from floodmark.history import ephemeral
 from floodmark.jsontext import Json
 from floodmark.providers import PROVIDERS
 from floodmark.providers.markers import keep_newest_markers
@@ -38,6 +39,8 @@ def passed_through(session: Session, history: list[Any], fields: Json) -> Contex
     messages = plain(history) if new is None else copied(session.shown.messages) + plain(new)
     for position, message in enumerate(messages):
         provider.check(message, position)
+    messages = list(ephemeral.taken_from(provider, messages).values())
+    ephemeral.add_to(provider, messages, ephemeral.headed(fields.get("ephemeral")))
 
     spec = find_model(model, {}) if model else None
     # The last budget holds what a provider's error or a resume has taught.

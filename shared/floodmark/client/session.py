@@ -95,13 +95,16 @@ class Session:
         self._mirror.cut(start)
         if start != self._covered:
             self._covered = None
+        # Positions in a kept context, unless they can only be those of the originals.
+        if self._shift and (marked := plain(once.get("observations"))) and _are_within(marked, len(messages)):
+            once = once | {"observations": [position + self._shift for position in marked if position >= start]}
         batches = [new]
         if len(body := self._encode(once | {"offset": start + self._shift, "messages": new})) > _BATCH_BYTES:
             batches = list(_batches(new))
         for batch in batches:
             offset = len(self._mirror) + self._shift
             if len(batches) > 1:
-                ending = {} if batch is batches[-1] else {"final": False}
+                ending = {} if batch is batches[-1] else {"final": False, "ephemeral": None, "compact": None}
                 body = self._encode(once | ending | {"offset": offset, "messages": batch})
                 once = {name: value for name, value in once.items() if name != "usage"}
             context = yield from self._step(body)
@@ -167,6 +170,10 @@ class Session:
         context.caps_output = bool(self.terms.get("max_output_tokens")) or self._reserve_was_lowered
         self.last, self._parent, self.measured = context.model_copy(), context.context_id, {}
         return context
+
+
+def _are_within(positions: Any, length: int) -> bool:
+    return isinstance(positions, list) and all(type(each) is int and 0 <= each < length for each in positions)
 
 
 def _batches(messages: list[Any]) -> Iterator[list[Any]]:

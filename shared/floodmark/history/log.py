@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from floodmark.providers import Side
 
@@ -16,7 +16,12 @@ class Entry(BaseModel):
     step: int
     at: float
     side: Side
-    """`tool` also for a user message that the caller marked as an observation."""
+    """`tool` also for a user message that is an observation: marked by the caller, or guessed."""
+    is_guessed: bool = Field(default=False, exclude_if=lambda is_guessed: not is_guessed)
+    own_words: tuple[int, int] | None = Field(default=None, exclude_if=lambda span: span is None)
+    """Where the user's words are in its text, if the rest is an observation."""
+    envelope: int | None = Field(default=None, exclude_if=lambda checksum: checksum is None)
+    """A checksum of the label that the latest observation on its branch bore."""
     opens: bool
     """It starts an exchange."""
     digest: str

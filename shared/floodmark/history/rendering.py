@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from floodmark.history import ephemeral
 from floodmark.history.state import ContextRecipe, StepRecord
 from floodmark.history.view import OWN_MESSAGE, WHOLE_MESSAGE, View
 from floodmark.jsontext import Json
@@ -54,6 +55,7 @@ def assemble(frame: ContextRecipe, preamble: Preamble, body: Sequence[Json], mar
     if marked:
         taken = provider.marker_count([preamble.head, preamble.system, preamble.tools])
         keep_newest_markers(messages, [len(preamble.head) + position for position in marked], taken)
+    ephemeral.add_to(provider, messages, frame.ephemeral)
     return messages
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Literal, NamedTuple, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from floodmark import jsontext
 from floodmark.history.log import Branch
@@ -76,6 +76,10 @@ class ContextRecipe(BaseModel):
     max_output_tokens: int | None
     recall_tool: bool = False
     partial: str | None = None
+    ephemeral: str | None = Field(default=None, exclude_if=lambda text: text is None)
+    """With its heading."""
+    compacted_for: str | None = Field(default=None, exclude_if=lambda hint: hint is None)
+    """The hint, which may be empty, if this history was compacted on request."""
     notice: str | None = None
     final: bool = False
     counted_tokens: int = 0
@@ -120,6 +124,8 @@ class TaskState(BaseModel):
     resumed: Resume = Resume()
     """The values given at resumes, which outrank `terms`."""
     resume_pins: list[str] = []
+    marks_observations: bool = Field(default=False, exclude_if=lambda marks: not marks)
+    """A step has given `observations`, so none are guessed."""
     routed_model: str | None = None
     learned: dict[str, Learned] = {}
     scale: tuple[str, str]

@@ -1,8 +1,9 @@
 """Settings of the budget and the ladder. A task type can override each."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, PositiveInt, model_validator
+from pydantic import BaseModel, Field, ImportString, PositiveInt, model_validator
 
 from floodmark.wire import ToolLimit
 
@@ -23,6 +24,9 @@ class LadderPolicy(BaseModel):
     )
     result_share: Share = Field(default=0.5, description="The share of the room over which a new result is clamped.")
     tool_limits: dict[str, ToolLimit] = Field(default={}, description="Clamp settings by tool; a step's own win.")
+    clamp: ImportString[Callable[..., Any]] | None = Field(
+        default=None, description="A clamp of your own, as `module:attribute`, to try before the built-in one."
+    )
     ledger_share: Share = Field(default=0.2, description="The share of the room for the ledger's lines on calls.")
     words_share: Share = Field(default=0.3, description="The share of the room for the user's earlier words.")
     summary_share: Share = Field(default=0.05, description="The share of the room for block summaries.")

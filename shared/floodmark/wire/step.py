@@ -75,6 +75,11 @@ class Resume(Request):
     """Allow an instruction that cannot fit to be clamped."""
 
 
+class Compact(Request):
+    hint: Annotated[str, Field(max_length=2000)] | None = None
+    """What the compaction should favour."""
+
+
 class Step(Request):
     task_id: Name
     messages: SkipValidation[list[Json]] = []
@@ -97,6 +102,10 @@ class Step(Request):
     """The provider's usage object for the parent context."""
     provider_error: ProviderError | None = None
     resume: Resume | None = None
+    ephemeral: str | None = None
+    """Text that ends this context, and is never logged as history."""
+    compact: Compact | None = None
+    """Compact now, even under the mark."""
     final: bool = False
     """Record these messages and finish the task."""
     rewind: bool = False
@@ -111,7 +120,7 @@ class Step(Request):
     tool_limits: dict[str, ToolLimit] | None = None
     """Clamp settings by tool name, or `*` for any tool. A bare number means `max_tokens`."""
     observations: list[Annotated[int, Field(ge=0)]] | None = None
-    """Positions, in the whole history, of user messages that are really tool output."""
+    """Positions, in the whole history, of user messages that are really tool output. It ends all guessing."""
     memory_id: Name | None = None
     recall_tool: bool | None = None
     """Offer the model the `floodmark_recall` tool. Remembered."""

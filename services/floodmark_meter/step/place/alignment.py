@@ -1,17 +1,18 @@
 """How a step's messages meet the log."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 
 from floodmark import jsontext
 from floodmark.errors import Rejected
-from floodmark.history import Branch, Entry, TaskState, View
+from floodmark.history import Branch, Entry, TaskState, View, ephemeral
 from floodmark.jsontext import Json
 from floodmark.providers import Provider, leading_system_count
 from floodmark.tokens.counter import MESSAGE_TOKENS, TokenCounter
 from floodmark.wire import Step
-from floodmark_meter.context.draft import Exchange
+from floodmark_meter.authority import Speakers
+from floodmark_meter.context.draft import Draft
 from floodmark_meter.context.messages import LoggedMessage
 
 _CONTEXT_ID = re.compile(r"[0-9a-f]{12}-[0-9]+")
@@ -25,11 +26,11 @@ class Incoming:
     position: int
     body: list[Json]
     digests: list[str]
-    first_index: int
-    """Of `body[0]` in the step's messages."""
+    indexes: list[int]
+    """Of `body` in the step's messages."""
 
     def after(self, messages: int, position: int) -> "Incoming":
-        return Incoming(self.head, position, self.body[messages:], self.digests[messages:], self.first_index + messages)
+        return Incoming(self.head, position, self.body[messages:], self.digests[messages:], self.indexes[messages:])
 
 
 def step_number(context_id: str, state: TaskState) -> int | None:
@@ -75,8 +76,9 @@ def read_incoming(provider: Provider, step: Step, head: list[Json]) -> Incoming:
         leading = leading_system_count(step.messages)
         given = head[:offset] + step.messages[:leading]
         head, offset = head if given == head else given, len(given)
-    body = step.messages[leading:]
-    return Incoming(head, offset - len(head), body, [provider.digest(message) for message in body], leading)
+    originals = ephemeral.taken_from(provider, step.messages[leading:])
+    body, indexes = list(originals.values()), [leading + position for position in originals]
+    return Incoming(head, offset - len(head), body, [provider.digest(message) for message in body], indexes)
 
 
 def common_length(ours: Iterable[object], theirs: Iterable[object]) -> int:
@@ -111,6 +113,7 @@ class Arrival:
     counter: TokenCounter
     step: int
     at: float
+    prompt: Callable[[], str]
 
     def log(self, message: Json, digest: str, seq: int, previous: Entry | None) -> tuple[LoggedMessage, bytes]:
         body = jsontext.encode(message)
@@ -133,18 +136,24 @@ class Arrival:
         return LoggedMessage(entry, shown, parts), body
 
     def admit(
-        self, incoming: Incoming, exchange: Exchange, first_seq: int, observations: Sequence[int], *, final: bool
+        self, incoming: Incoming, draft: Draft, first_seq: int, observations: Set[int] | None, *, final: bool
     ) -> list[tuple[LoggedMessage, bytes]]:
-        """Checks that the new messages can follow the last `exchange`. `observations` are indexes in the step."""
-        pairing, admitted = self.provider.pairing(), []
+        """Checks that the new messages can follow the draft. `observations` are indexes in the step. None: guess."""
+        pairing, exchange, admitted = self.provider.pairing(), draft.last_exchange(), []
         for logged in exchange:
             pairing.admit(self.provider.side(logged.message), logged.parts, f"the earlier message fm:{logged.seq}")
-        previous, observed = exchange[-1].entry if exchange else None, set(observations)
-        for index, (message, digest) in enumerate(zip(incoming.body, incoming.digests, strict=True)):
-            logged, body = self.log(message, digest, first_seq + index, previous)
+        previous, speakers = (
+            exchange[-1].entry if exchange else None,
+            Speakers(draft.logged.values(), exchange, self.prompt),
+        )
+        arriving = zip(incoming.indexes, incoming.body, incoming.digests, strict=True)
+        for seq, (index, message, digest) in enumerate(arriving, first_seq):
+            logged, body = self.log(message, digest, seq, previous)
             entry = previous = logged.entry
-            entry.opens = pairing.admit(entry.side, logged.parts, f"messages[{incoming.first_index + index}]")
-            if entry.side == "user" and incoming.first_index + index in observed:
+            entry.opens = pairing.admit(entry.side, logged.parts, f"messages[{index}]")
+            if observations is None:
+                speakers.attribute(logged)
+            elif entry.side == "user" and index in observations:
                 entry.side = "tool"
             admitted.append((logged, body))
         if not final:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from floodmark.history import ContextRecipe, Entry, StepRecord, TaskKey, TaskOptions, TaskState, rendering
+from floodmark.history import ContextRecipe, Entry, StepRecord, TaskKey, TaskOptions, TaskState, ephemeral, rendering
 from floodmark.history.state import Learned
 from floodmark.settings import Policy, Settings
 from floodmark.wire import Pause, Resume, Step
@@ -35,6 +35,7 @@ class PlacedStep:
     entries: list[Entry]
     bodies: dict[int, bytes]
     blobs: dict[str, bytes]
+    marks_observations: bool
 
     @property
     def state(self) -> TaskState | None:
@@ -71,7 +72,7 @@ class PlacedStep:
         """Nothing tells this short history from an earlier step that has come again."""
         step = self.step
         says_more = step.step_id or step.parent or step.rewind or step.resume or step.provider_error or step.final
-        return self.stops_short and self.has_history and not says_more
+        return self.stops_short and self.has_history and not (says_more or step.compact)
 
     @property
     def abandoned(self) -> list[int]:
@@ -84,8 +85,38 @@ class PlacedStep:
         added = self.step.resume.instruction if self.step.resume else None
         return [*pins, added] if added and added.strip() and added not in pins else pins
 
+    @cached_property
+    def ephemeral(self) -> str | None:
+        """With its heading. A retry or a resume is for the parent's call of the model, so it keeps the parent's."""
+        step = self.step
+        if step.final:
+            return None
+        is_same_call = (step.provider_error or step.resume) and not self.new
+        if is_same_call and self.parent and "ephemeral" not in step.model_fields_set:
+            return self.parent.frame.ephemeral
+        return ephemeral.headed(step.ephemeral)
+
+    @property
+    def fixed_bytes(self) -> int:
+        """Of what no compaction shortens."""
+        return self.preamble.size_bytes + len((self.ephemeral or "").encode())
+
+    @property
+    def compacted_for(self) -> str | None:
+        """The hint with which this history has been compacted on request, once this step is done."""
+        if self.step.compact and not (self.step.final or self.standing_pause):
+            return self.step.compact.hint or ""
+        return self.state.last.frame.compacted_for if self.state and not self.changes_context else None
+
+    @property
+    def must_compact(self) -> bool:
+        """Not for a request that has been met already."""
+        done = self.state.last.frame.compacted_for if self.state and not self.changes_context else None
+        return self.compacted_for != done
+
     @property
     def changes_context(self) -> bool:
+        """A new `ephemeral` does not count: a clock in it would undo every recovery and pause."""
         if self.task is None or self.new or self.step.resume:
             return True
         state = self.task.state
@@ -128,6 +159,8 @@ class PlacedStep:
         if state and state.pause and self.may_be_late:
             return False
         if state is None or self.changes_context or self.reports_usage or self.reports_error:
+            return True
+        if self.must_compact or self.ephemeral != state.last.frame.ephemeral:
             return True
         if state.pause and step.reply_to not in (None, state.pause_reply_to):
             return True

@@ -27,7 +27,7 @@ def place(key: TaskKey, step: Step, task: CachedTask | None, settings: Settings,
     overrides, learned = _resumed(state, options, step.resume)
     provider, counter = PROVIDERS[options.format], limits_for(options, overrides, learned, settings).counter
     sent = task.preamble.sent if task else Preamble([])
-    incoming = read_incoming(provider, step, sent.head) if has_history else Incoming(sent.head, 0, [], [], 0)
+    incoming = read_incoming(provider, step, sent.head) if has_history else Incoming(sent.head, 0, [], [], [])
     given = {name: getattr(step, name) for name in ("system", "tools") if name in step.model_fields_set}
     wanted = replace(sent, head=incoming.head, **given)
     preamble, blobs = (task.preamble, {}) if task and wanted == sent else CountedPreamble.of(provider, wanted)
@@ -39,12 +39,13 @@ def place(key: TaskKey, step: Step, task: CachedTask | None, settings: Settings,
     else:
         draft = yield from continued_draft(task, parent, step)
     at = step.at.timestamp() if step.at else now
-    arrival = Arrival(provider, draft.counter, state.steps + 1 if state else 1, at)
+    arrival = Arrival(provider, draft.counter, state.steps + 1 if state else 1, at, preamble.prompt_without_tools)
     # The first system prompt is logged too, so that a message's `seq` is its index until the task branches.
     head = [] if state else [arrival.log(message, "", seq, None) for seq, message in enumerate(incoming.head)]
     first_seq, exchange = state.next_seq if state else len(head), draft.last_exchange()
-    observations = [position - (step.offset or 0) for position in step.observations or ()]
-    body = arrival.admit(incoming, exchange, first_seq, observations, final=step.final or not has_history)
+    marks_observations = step.observations is not None or bool(state and state.marks_observations)
+    marked = {position - (step.offset or 0) for position in step.observations or ()} if marks_observations else None
+    body = arrival.admit(incoming, draft, first_seq, marked, final=step.final or not has_history)
     draft = draft.copy()
     draft.branch = draft.branch.extended(first_seq, first_seq + len(body))
     for logged, _ in body:
@@ -67,6 +68,7 @@ def place(key: TaskKey, step: Step, task: CachedTask | None, settings: Settings,
         entries=[logged.entry for logged, _ in head + body],
         bodies={logged.seq: data for logged, data in head + body},
         blobs=blobs,
+        marks_observations=marks_observations,
     )
 
 

@@ -1,0 +1,59 @@
+"""Text that ends one context and is no part of the history.
+
+Its heading holds a checksum of it, so it is known again wherever a caller sends it back, with nothing remembered.
+"""
+
+import re
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from floodmark.jsontext import Json, well_formed
+from floodmark.providers import Provider
+
+_OPENING = "[For this reply only, "
+_HEADING = re.compile(rf"(?:\A|\n\n)({re.escape(_OPENING)}[0-9]{{10}}\]\n)")
+_MOST_HEADINGS = 8
+
+
+def headed(text: str | None) -> str | None:
+    """As a context shows it. None for a blank, which a provider would refuse."""
+    if not text or not text.strip():
+        return None
+    text = well_formed(text)
+    return f"{_OPENING}{zlib.crc32(text.strip().encode()):010}]\n{text}"
+
+
+def add_to(provider: Provider, messages: list[Json], shown: str | None) -> None:
+    """It joins a last message of the user's, so that roles which alternated still do."""
+    if shown and messages and provider.takes_note(messages[-1]):
+        messages[-1] = provider.with_note(messages[-1], shown)
+    elif shown:
+        messages.append(provider.compose("user", shown))
+
+
+def taken_from(provider: Provider, messages: Iterable[Json]) -> dict[int, Json]:
+    """By position, the messages as they were before any such text was added."""
+    originals = (_original(provider, message) if provider.takes_note(message) else message for message in messages)
+    return {position: message for position, message in enumerate(originals) if message is not None}
+
+
+def _original(provider: Provider, message: Json) -> Json | None:
+    for position, part in enumerate(provider.parts(message)):
+        if part.kind != "text" or not part.path or (start := _start(part.text)) is None:
+            continue
+        field, *within = part.path
+        if start or part.text.startswith("\n"):
+            return provider.rewrite(message, {position: part.text[:start]})
+        blocks: list[Any] = message[str(field)] if within else []
+        others = [block for place, block in enumerate(blocks) if place != within[0]]
+        return message | {str(field): others} if others else None
+    return message
+
+
+def _start(text: str) -> int | None:
+    if _OPENING in text:
+        for found in list(_HEADING.finditer(text))[-_MOST_HEADINGS:]:
+            if (headed(text[found.end() :]) or "").startswith(found[1]):
+                return found.start()
+    return None
