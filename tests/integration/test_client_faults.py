@@ -196,3 +196,11 @@ threading.Thread(target=after_the_main_thread).start()
     assert (run.returncode, run.stderr) == (0, "")
     with Client() as client:
         assert sorted(info.task_id for info in client.tasks()) == ["a", "b", "c", "d"]
+
+
+def test_a_history_that_is_passed_through_ends_with_the_newest_ephemeral_text(nowhere):
+    with Client(nowhere, retries=0, pass_through=True) as client:
+        task = client.task("clock", model="gpt-4o")
+        kept = task.prepare("Hello.", ephemeral="It is noon.").messages
+        [message] = task.prepare(kept, ephemeral="It is one.").messages
+    assert message["content"].endswith("It is one.") and "noon" not in message["content"]
