@@ -34,6 +34,8 @@ class Admission:
         self._bytes: Counter[str] = Counter()
         self._all_requests = self._all_bytes = 0
         self.lanes: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.history_bytes = max(settings.max_held_bytes // 2, MAX_BODY_BYTES)
+        """The limit on a proxied body, which repeats all that went before it."""
 
     def admit(self, tenant: str) -> "Pass":
         if self._requests[tenant] >= (limit := self._settings.max_tenant_requests):
@@ -114,10 +116,8 @@ class Pass:
 
     def _grow(self, size_bytes: int, limit_bytes: int) -> None:
         if size_bytes > limit_bytes:
-            raise Rejected(
-                "too_large",
-                f"The body is over the limit of {limit_bytes / (1 << 20):g} MB. Send less at once, as several steps.",
-            )
+            cure = "Raise FLOODMARK_MAX_HELD_BYTES." if limit_bytes > MAX_BODY_BYTES else "Send it as several steps."
+            raise Rejected("too_large", f"The body is over the limit of {limit_bytes / (1 << 20):g} MB. {cure}")
         if size_bytes > self.body_bytes:
             self._admission.hold(self.tenant, size_bytes - self.body_bytes, self.body_bytes)
             self.body_bytes = size_bytes

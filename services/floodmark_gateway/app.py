@@ -23,6 +23,7 @@ from floodmark_gateway.proxy.links import Links
 from floodmark_gateway.proxy.recent import Recent
 from floodmark_gateway.proxy.summaries import ProxySummaries
 from floodmark_gateway.proxy.upstream import Upstream
+from floodmark_gateway.proxy.windows import Windows
 from floodmark_gateway.replies import error_reply
 from floodmark_gateway.upgrades import HttpOnly
 
@@ -56,6 +57,7 @@ def create_app(settings: Settings, records: Records, step: SendStep, recall: Rec
     app.state.drain = app.state.gate.waiting.close
     app.state.upstream = Upstream(settings)
     app.state.summaries = ProxySummaries(settings, records, app.state.upstream)
+    app.state.windows = Windows(settings, app.state.upstream)
     app.state.memory = Memory(Links(records.store), Recent(settings.proxy_cache_bytes))
     for router in (proxy.router, api.router, pages.router, proxy.others):
         app.include_router(router)
@@ -67,6 +69,7 @@ def create_app(settings: Settings, records: Records, step: SendStep, recall: Rec
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     yield
     await app.state.summaries.close()
+    await app.state.windows.close()
     await app.state.upstream.close()
 
 

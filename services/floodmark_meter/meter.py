@@ -54,7 +54,7 @@ class Meter:
         async with self._turn_of(key):
             task = self._cache.get(key)
             # The usual step needs no read: its commit is refused if the cached state was stale.
-            if task and step.messages and step.offset == task.state.next_offset:
+            if task and step.messages and step.offset == task.state.next_offset and not step.preview:
                 try:
                     if answer := await self._attempt(key, step, step_id, task, size_bytes, is_checked=False):
                         return answer
@@ -108,14 +108,18 @@ class Meter:
             return Answer(context, None)
         if task and (record := await self._late_original(placed)):
             return Answer(await self._again(key, record, task), record)
+        if step.preview and placed.is_shadow:
+            raise Rejected("invalid_field", "Field 'preview': shadow mode sends the history as it is. Leave it out.")
         decision = await loader.run(decide(placed, learn(placed)), self._recall, in_thread=is_large)
         concluded = partial(conclude, placed, decision, 1000 * (time.perf_counter() - started))
         commit, after, draft = await asyncio.to_thread(concluded) if is_large else concluded()
         commit.step_id = step_id
-        if not await self._records.commit(key, placed.state, commit):
-            return None
-        self._cache[key], record = after, commit.state.last
-        telemetry.record_outcome(record.outcome)
+        record = commit.state.last
+        if not step.preview:
+            if not await self._records.commit(key, placed.state, commit):
+                return None
+            self._cache[key] = after
+            telemetry.record_outcome(record.outcome)
         if placed.is_shadow:
             return Answer(await self._untouched(placed, record), record)
         messages = messages_of(record.frame, placed.preamble, draft) if rendering.wants_messages(record) else None

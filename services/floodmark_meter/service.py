@@ -57,7 +57,9 @@ class MeterService:
         traceparent = fields.get("traceparent")
         with telemetry.span("floodmark.step", traceparent=traceparent if isinstance(traceparent, str) else None):
             try:
-                return await self._meter.answer(parse_step(fields), size_bytes=size_bytes, delivery_id=delivery_id)
+                step = parse_step(fields)
+                answer = await self._meter.answer(step, size_bytes=size_bytes, delivery_id=delivery_id)
+                return Answer(answer.context, None) if step.preview else answer
             except Rejected as rejection:
                 telemetry.record_rejection(rejection.code)
                 return Answer(Context.rejected(rejection, fields), None)

@@ -282,7 +282,7 @@ async def test_a_slow_meter_neither_holds_up_a_shadowed_run_nor_splits_it():
         assert await until(counted)
 
 
-@pytest.mark.parametrize("trouble", [{"proxy_window": None}, {"services": (), "step_timeout_seconds": 0.05}])
+@pytest.mark.parametrize("trouble", [{"proxy_window": 200}, {"services": (), "step_timeout_seconds": 0.05}])
 async def test_floodmarks_own_trouble_is_a_clear_error_but_not_in_shadow_mode(trouble):
     async with proxy(**trouble) as up:
         with pytest.raises(openai.APIStatusError, match="Floodmark: "):
@@ -293,9 +293,8 @@ async def test_floodmarks_own_trouble_is_a_clear_error_but_not_in_shadow_mode(tr
 
 async def test_an_unknown_model_takes_its_window_from_a_header():
     async with proxy(proxy_window=None) as up:
-        for headers in ({}, {"Floodmark-Window": "wide"}):
-            with pytest.raises(openai.BadRequestError, match="Floodmark-Window"):
-                await Agent("openai", up.url, headers=headers).ask()
+        with pytest.raises(openai.BadRequestError, match="Floodmark-Window"):
+            await Agent("openai", up.url, headers={"Floodmark-Window": "wide"}).ask()
         await chat(up, "a", headers={"Floodmark-Window": "9k"})
         await chat(up, "b", model="gpt-4o")
         assert {task["budget"]["window"] for task in await up.tasks()} == {9000, 128_000}
@@ -307,14 +306,14 @@ async def test_what_cannot_be_governed_is_passed_on():
         assert [model.id async for model in sdk.models.list()] == ["mock-model"]
         await sdk.responses.create(model="m", input="And then?", previous_response_id="resp_1")
         with pytest.raises(anthropic.NotFoundError, match="Invalid URL"):
-            await Agent("anthropic", up.url).sdk.messages.count_tokens(model="m", messages=[user("anthropic", "Hi")])
+            await Agent("anthropic", up.url).sdk.messages.batches.create(requests=[])
         assert (await up.http.get("/v1/models/%2e%2e/%2e%2e/admin")).status_code == 404
         assert await up.tasks() == []
         await sdk.responses.create(model="m", input="Hello", instructions="Be brief.")
         assert len(await up.tasks()) == 1
     assert [(r.path, r.body) for r in up.provider.requests] == [
         ("/v1/responses", {"model": "m", "input": "And then?", "previous_response_id": "resp_1"}),
-        ("/v1/messages/count_tokens", None),
+        ("/v1/messages/batches", None),
         ("/v1/responses", {"model": "m", "input": "Hello", "instructions": "Be brief."}),
     ]
 

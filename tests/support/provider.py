@@ -24,6 +24,7 @@ __all__ = ["FORMATS", "Call", "Failure", "MockProvider", "Received", "Reply", "c
 
 DEFAULT_TEXT = "The mock provider has read the request, and this is the whole of its answer."
 _ROUTES = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/v1/responses": "responses"}
+_COUNTING_ROUTES = {"/v1/messages/count_tokens": "anthropic", "/v1/responses/input_tokens": "responses"}
 
 
 @dataclass
@@ -54,6 +55,9 @@ class MockProvider:
         self.max_body_bytes, self.cut_streams, self.api_key = max_body_bytes, cut_streams, api_key
         vars(self).update(asdict(Rules(**rules)))
         self.requests = []
+        model = {"id": "mock-model", "object": "model", "created": 0, "owned_by": "mock"}
+        self.pages = {"/v1/models": {"object": "list", "data": [model]}}  # What GET gives: JSON, or a function for it.
+        self.lookups = []
         self._lock = threading.Lock()
 
     def __enter__(self):
@@ -131,19 +135,23 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.crash = error  # Raised when the `with` block ends, so an assertion in a script is seen.
 
     def do_GET(self):
-        if self.path.partition("?")[0] == "/v1/models":
-            model = {"id": "mock-model", "object": "model", "created": 0, "owned_by": "mock"}
-            self._send(200, {"object": "list", "data": [model]})
+        provider = self.server.provider
+        provider.lookups.append(Received(self.path, {k.lower(): v for k, v in self.headers.items()}, 0, None))
+        if page := provider.pages.get(self.path.partition("?")[0]):
+            self._send(200, page() if callable(page) else page)
         else:
             self._send(404, error_body("openai", 404, f"Invalid URL (GET {self.path})"))
 
     def do_POST(self):
         provider, data = self.server.provider, self._read_body()
-        format = _ROUTES.get(self.path.partition("?")[0])
+        path = self.path.partition("?")[0]
+        format = (_ROUTES | _COUNTING_ROUTES).get(path)
         received = Received(self.path, {name.lower(): value for name, value in self.headers.items()}, len(data), format)
         with provider._lock:
             provider.requests.append(received)
             serial = len(provider.requests)
+        if path in _COUNTING_ROUTES:
+            return self._count(received, data)
         answer = provider._answer(received, data)
         if isinstance(answer, Failure):
             received.status = answer.status
@@ -156,6 +164,15 @@ class _Handler(BaseHTTPRequestHandler):
             cut = answer.cut or provider.cut_streams > 0
             provider.cut_streams = max(0, provider.cut_streams - 1)
         return self._stream(list(EVENTS[format](received.body, body)), cut)
+
+    def _count(self, received, data):
+        format, received.body = received.format, json.loads(data)
+        extra = received.body.keys() & {"max_tokens", "max_output_tokens", "stream"}
+        received.refusal = f"{min(extra)}: Extra inputs are not permitted" if extra else refusal(format, received.body)
+        if received.refusal:
+            return self._send(400, error_body(format, 400, received.refusal))
+        received.input_tokens = count_request(format, received.body)
+        return self._send(200, {"object": "response.input_tokens", "input_tokens": received.input_tokens})
 
     def _read_body(self):
         if self.headers.get("transfer-encoding") != "chunked":

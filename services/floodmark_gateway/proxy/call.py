@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Coroutine
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from urllib.parse import quote
 
 import httpx
@@ -22,23 +23,27 @@ from floodmark_gateway.proxy.options import Options
 from floodmark_gateway.proxy.reading import read_request
 from floodmark_gateway.proxy.relay import Relay, RelayFailure
 from floodmark_gateway.proxy.upstream import Upstream, cause_of
+from floodmark_gateway.proxy.windows import Windows
 from floodmark_gateway.replies import as_rejection
 
 log = logging.getLogger("floodmark.proxy")
 
 # More would fill the gateway while the meter is down, and the agent would get 429.
 _MOST_LAGGING_STEPS = 32
+_COUNTING_SECONDS = 5
 
 
 class ProxiedCall(Response):
     """A response that does its own work, so that it keeps its place in the gateway until its stream ends."""
 
-    def __init__(self, request: Request, format: Format | None) -> None:
+    def __init__(self, request: Request, format: Format | None, *, counts: bool = False) -> None:
         super().__init__()
         self._request, self._format, self._gate = request, format, gate_of(request)
         self._provider = PROVIDERS[format or "openai"]
         self._upstream: Upstream = request.app.state.upstream
         self._memory: Memory = request.app.state.memory
+        self._windows: Windows = request.app.state.windows
+        self._counts = counts
         self._conversation: Conversation | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -46,7 +51,7 @@ class ProxiedCall(Response):
         try:
             with self._gate.admit(self._request, bearer=False) as ticket:
                 self._address = self._upstream.address(self._request)
-                self._body = await ticket.body(self._request)
+                self._body = await ticket.body(self._request, self._gate.admission.history_bytes)
                 await (self._serve(ticket, self._format) if self._format else self._while_awaited(self._pass_on()))
         except FloodmarkError as error:
             await self._relay.whole(errors.refusal(self._provider, error))
@@ -58,7 +63,9 @@ class ProxiedCall(Response):
 
     async def _serve(self, ticket: Pass, format: Format) -> None:
         options = Options.of(self._request, ticket.tenant, format, self._gate.settings)
-        if options.mode == "shadow":
+        if self._counts:
+            await self._while_awaited(self._count(ticket, format, replace(options, previews=True)))
+        elif options.mode == "shadow":
             observing = asyncio.ensure_future(self._observe(ticket, format, options))
             await self._while_awaited(self._shadowed())
             if not observing.done():
@@ -93,11 +100,24 @@ class ProxiedCall(Response):
         reading = await ticket.work(read_request, format, self._body, last.reading if last else None)
         if reading is None:
             return None
+        options = await self._windows.settled(options, self._request, reading.envelope.request)
         conversation = Conversation(self._gate, self._memory, ticket, options, reading)
         await conversation.prepare(last)
-        self._conversation = conversation
-        self._describe(conversation)
+        if not options.previews:
+            self._conversation = conversation
+            self._describe(conversation)
         return conversation
+
+    async def _count(self, ticket: Pass, format: Format, options: Options) -> None:
+        """Has the provider count what a call would send it, or failing that what the caller sent."""
+        self._relay.own_headers = [(b"floodmark-mode", b"passed")]
+        with suppress(FloodmarkError, TimeoutError):
+            async with asyncio.timeout(_COUNTING_SECONDS):
+                conversation = None if options.mode == "shadow" else await self._prepare(ticket, format, options)
+            if conversation and conversation.context["status"] == "ok":
+                self._body = conversation.request(self._body)
+                self._relay.own_headers = [(b"floodmark-level", b"%d" % conversation.context["level"])]
+        await self._pass_on()
 
     async def _observe(self, ticket: Pass, format: Format, options: Options) -> None:
         """In shadow mode no trouble of Floodmark's reaches the agent."""

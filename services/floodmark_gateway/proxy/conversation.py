@@ -7,7 +7,6 @@ import uuid
 from dataclasses import dataclass, field
 
 from floodmark import jsontext
-from floodmark.catalogue import find_model
 from floodmark.errors import Rejected, Unavailable
 from floodmark.history import TaskKey
 from floodmark.history.rendering import continuation
@@ -15,6 +14,7 @@ from floodmark.jsontext import Json
 from floodmark.providers.recovery import Failure
 from floodmark_gateway.admission import Pass
 from floodmark_gateway.gate import Gate
+from floodmark_gateway.proxy.instalments import send_step
 from floodmark_gateway.proxy.links import Link, Links
 from floodmark_gateway.proxy.options import Options
 from floodmark_gateway.proxy.reading import Reading
@@ -83,7 +83,7 @@ class Conversation:
             self._link.usage = jsontext.well_formed(usage)
 
     async def save(self) -> None:
-        if self._link:
+        if self._link and not self._options.previews:
             await self._memory.links.save(self._space, self._link, self._stored_tip)
             self._stored_tip = self._link.tip
 
@@ -93,7 +93,7 @@ class Conversation:
         if self._sets_partial_aside():
             shown = shown[: -len(continuation(context["partial"], envelope.provider.name))]
         # A limit that the caller did not set is added only to cure a refusal.
-        lowered = any(action["kind"] == "reserve_lowered" for action in context["actions"])
+        lowered = not self._options.previews and any(each["kind"] == "reserve_lowered" for each in context["actions"])
         limit = context.get("max_output_tokens") if envelope.request.output_tokens or lowered else None
         request = envelope.around(shown, context.get("model"), limit)
         # The reading is of a rewritten body where the input was a bare string.
@@ -149,8 +149,6 @@ class Conversation:
 
     async def _step(self, task_id: str, offset: int) -> Json:
         request, settings, window = self._reading.envelope.request, self._gate.settings, self._options.window
-        if window is None and not (request.model and find_model(request.model, settings.models)):
-            window = settings.proxy_window
         return {
             **self._named(task_id),
             **({} if offset else {"system": request.system, "tools": request.tools}),
@@ -159,8 +157,9 @@ class Conversation:
             "format": self._reading.envelope.provider.name,
             "model": request.model,
             "window": window,
-            "max_output_tokens": request.output_tokens,
+            "max_output_tokens": self._options.output_tokens or request.output_tokens,
             "task_type": self._options.task_type,
+            **({"preview": True} if self._options.previews else {}),
             **({"summaries": "caller"} if settings.proxy_summaries else {}),
         }
 
@@ -168,7 +167,7 @@ class Conversation:
         reading, offset = self._reading, step.get("offset", len(self._reading.ends))
         step["delta"] = parent_shown is not None
         size_bytes = reading.ends[-1] - reading.ends[offset - 1] if offset else len(reading.body)
-        context = await self._gate.step(self._ticket, step, size_bytes)
+        context = await send_step(self._gate, self._ticket, step, size_bytes)
         if context["status"] == "rejected":
             raise Rejected(context["error"]["code"], context["error"]["message"])
         self.context, self._shown = context, None
@@ -182,7 +181,8 @@ class Conversation:
             tip=reading.chain[-1],
             preamble_digest=reading.preamble_digest,
         )
-        self._memory.recent.keep(self._options.caller, reading, self._link, self._space, self._shown)
+        if not self._options.previews:
+            self._memory.recent.keep(self._options.caller, reading, self._link, self._space, self._shown)
 
 
 def _encoded(messages: list[Json]) -> list[bytes]:

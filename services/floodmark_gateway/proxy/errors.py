@@ -10,7 +10,6 @@ from floodmark.jsontext import Json
 from floodmark.providers import Provider
 from floodmark_gateway.replies import as_rejection, headers_for, json_reply, status_of
 
-_CURES = {"unknown_model": " On the proxy, send the header Floodmark-Window or set FLOODMARK_PROXY_WINDOW."}
 _CUT = (
     "Floodmark: the provider's stream was cut off, and was not retried because part of it had been sent. "
     "To go on from there, repeat the request with the header 'Floodmark-Continue: true'."
@@ -25,8 +24,7 @@ def _reply(provider: Provider, status: int, code: str, message: str, /, **more: 
 
 def refusal(provider: Provider, error: FloodmarkError) -> Response:
     cause = as_rejection(error)
-    message = f"Floodmark: {cause.message}{_CURES.get(cause.code, '')}"
-    return _reply(provider, status_of(cause.code), cause.code, message)
+    return _reply(provider, status_of(cause.code), cause.code, f"Floodmark: {cause.message}")
 
 
 def unreachable(provider: Provider, status: int, cause: str) -> Response:

@@ -12,7 +12,7 @@ from floodmark.errors import Rejected
 from floodmark.settings import Settings
 from floodmark.wire import Format
 
-_CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "openai-organization", "openai-project")
+CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "openai-organization", "openai-project")
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,19 @@ class Options:
     traceparent: str | None
     caller: bytes
     """Conversations are followed only among requests for which this is the same."""
+    assumes_window: bool = False
+    """Nobody has stated `window`."""
+    output_tokens: int | None = None
+    """In place of the caller's own cap."""
+    previews: bool = False
+    """The request only asks for a count, and changes no task."""
 
     @classmethod
     def of(cls, request: Request, tenant: str, format: Format, settings: Settings) -> Self:
         headers = {name.decode("latin-1"): value for name, value in request.scope["headers"]}
         task_id, task_type = _text(headers, "floodmark-task"), _text(headers, "floodmark-task-type")
         mode = _choice(headers, "floodmark-mode", "govern", "shadow")
-        who = [tenant, format, task_id, request.scope["query_string"], *map(headers.get, _CREDENTIALS)]
+        who = [tenant, format, task_id, request.scope["query_string"], *map(headers.get, CREDENTIALS)]
         return cls(
             tenant=tenant,
             task_id=task_id,

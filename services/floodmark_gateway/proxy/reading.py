@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from floodmark import jsontext
@@ -16,6 +17,7 @@ from floodmark_gateway.proxy.envelope import Envelope
 _PUNCTUATION = re.compile(r"[ \t\r\n]*([{\[:,])[ \t\r\n]*")
 _CLOSING = re.compile(r"[ \t\r\n]*\]")
 _DECODER = json.JSONDecoder()
+_BATCH_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Reading:
         return 0 < length <= self.length and self.chain[self.head_length + length - 1] == tip
 
     def messages(self, start: int) -> list[Json]:
-        return _messages(self.body, [len(self.envelope.before), *self.ends][start], self.ends[-1])
+        return list(_messages(self.body, [len(self.envelope.before), *self.ends][start:]))
 
     def shares(self, body: bytes, count: int) -> bool:
         """Whether `body` is the same up to the end of this many messages."""
@@ -65,7 +67,7 @@ def read_request(format: Format, body: bytes, earlier: Reading | None = None) ->
     try:
         reading = _read(provider, body, earlier)
     except (ValueError, RecursionError):
-        fields = decode_object(body)
+        fields = decode_object(body, any_size=True)
         if (history := provider.read_request(fields).messages) is None:
             return None
         reading = _read(provider, jsontext.encode(fields | {provider.history_field: history}), None)
@@ -79,20 +81,18 @@ def _read(provider: Provider, body: bytes, earlier: Reading | None) -> Reading:
         before, ends, chain = earlier.envelope.before, earlier.ends[:shared], earlier.chain[:shared]
         head_length, start = min(earlier.head_length, shared), ends[-1]
     else:
-        before, ends, chain = _opening(body.decode(), provider.history_field).encode(), [], []
+        before, ends, chain = body[: _opening(_text(body, 0), provider.history_field)], [], []
         head_length, start = 0, len(before)
-    text, at, at_byte = body[start:].decode(), 0, start
-    while not _CLOSING.match(text, at):
-        end = _DECODER.raw_decode(text, _skip(text, at, ",") if ends else at)[1]
-        at, at_byte = end, at_byte + len(text[at:end].encode())
-        ends.append(at_byte)
-    for message in _messages(body, start, at_byte):
+    ends += _ends(body, start, is_first=not ends)
+    for message in _messages(body, [start, *ends[len(chain) :]]):
         opening = len(chain) == head_length
         in_head = opening and isinstance(message, dict) and provider.side(message) == "system"
         previous = chain[-1] if chain and (in_head or not opening) else ""
         chain.append(hashlib.sha256((previous + provider.digest(message)).encode()).hexdigest()[:32])
         head_length += in_head
-    return Reading(_envelope(provider, before, body[at_byte:], earlier), body, ends, head_length, chain)
+    return Reading(
+        _envelope(provider, before, body[ends[-1] if ends else start :], earlier), body, ends, head_length, chain
+    )
 
 
 def _envelope(provider: Provider, before: bytes, after: bytes, earlier: Reading | None) -> Envelope:
@@ -105,19 +105,38 @@ def _envelope(provider: Provider, before: bytes, after: bytes, earlier: Reading 
     return Envelope.of(provider, fields, before, after)
 
 
-def _messages(body: bytes, start: int, end: int) -> list[Json]:
-    messages: list[Json] = decode_object(b'{"":[%b]}' % body[start:end].lstrip(b" \t\r\n,"))[""]
-    return messages
+def _text(body: bytes, start: int) -> str:
+    """A character for each byte, which is enough to find where values end: JSON's own marks are ASCII."""
+    return str(memoryview(body)[start:], "latin-1")
 
 
-def _opening(text: str, name: str) -> str:
-    """The text up to and including the `[` of this top-level field."""
+def _ends(body: bytes, start: int, *, is_first: bool) -> list[int]:
+    text, at = _text(body, start), 0
+    ends: list[int] = []
+    while not _CLOSING.match(text, at):
+        at = _DECODER.raw_decode(text, at if is_first and not ends else _skip(text, at, ","))[1]
+        ends.append(start + at)
+    return ends
+
+
+def _messages(body: bytes, edges: list[int]) -> Iterator[Json]:
+    """Those between the edges. A few are parsed at a time, which spares copies of a large history."""
+    first = 0
+    while first < len(edges) - 1:
+        last = min(bisect_left(edges, edges[first] + _BATCH_BYTES), len(edges) - 1)
+        batch = body[edges[first] : edges[last]].lstrip(b" \t\r\n,")
+        yield from decode_object(b'{"":[%b]}' % batch, any_size=True)[""]
+        first = last
+
+
+def _opening(text: str, name: str) -> int:
+    """Just past the `[` of this top-level field."""
     at = _skip(text, 0, "{")
     while True:
         key, at = _DECODER.raw_decode(text, at)
         at = _skip(text, at, ":")
         if key == name:
-            return text[: _skip(text, at, "[")]
+            return _skip(text, at, "[")
         at = _skip(text, _DECODER.raw_decode(text, at)[1], ",")
 
 

@@ -24,7 +24,7 @@ class LastCall:
 
 class Recent:
     def __init__(self, limit_bytes: int) -> None:
-        self._free_bytes = limit_bytes
+        self._limit_bytes = self._free_bytes = limit_bytes
         self._by_caller: dict[bytes, dict[str, LastCall]] = {}
         self._order: OrderedDict[tuple[bytes, str], None] = OrderedDict()
 
@@ -44,6 +44,8 @@ class Recent:
         envelope = reading.envelope
         size_bytes = len(reading.body) + sum(map(len, shown or ())) + 8 * (len(envelope.before) + len(envelope.after))
         size_bytes += _BYTES_PER_CALL + _BYTES_PER_MESSAGE * len(reading.ends)
+        if size_bytes > self._limit_bytes:
+            return
         self._by_caller.setdefault(caller, {})[link.task_id] = LastCall(reading, link, space, shown, size_bytes)
         self._order[caller, link.task_id] = None
         self._free_bytes -= size_bytes

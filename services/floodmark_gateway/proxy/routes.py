@@ -59,6 +59,18 @@ async def _pass_on(request: Request) -> Response:
 
 
 others = APIRouter()
+
+
+@others.post("/v1/messages/count_tokens", include_in_schema=False)
+async def count_messages(request: Request) -> Response:
+    return ProxiedCall(request, "anthropic", counts=True)
+
+
+@others.post("/v1/responses/input_tokens", include_in_schema=False)
+async def count_responses(request: Request) -> Response:
+    return ProxiedCall(request, "responses", counts=True)
+
+
 for _resource in RESOURCES:
     for _path in (f"/v1/{_resource}", f"/v1/{_resource}/{{rest:path}}"):
         others.add_route(_path, _pass_on, _METHODS, include_in_schema=False)

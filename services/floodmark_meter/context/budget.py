@@ -12,7 +12,7 @@ from floodmark.history.state import Learned
 from floodmark.settings import Policy
 from floodmark.tokens import Calibration
 from floodmark.tokens.counter import TokenCounter, counter_for
-from floodmark.wire import Budget, Marks
+from floodmark.wire import MAX_BODY_BYTES, Budget, Marks
 
 # How much of the input window required state may take, where the count is the provider's own and where it is not.
 _SURE_SHARE_EXACT = 0.97
@@ -64,7 +64,8 @@ class Limits:
         if reserve is None:
             reserve = min(policy.reserve_tokens, max(window // 8, 1), spec.max_output_tokens or window)
         reserve = min(reserve, taught.max_output_tokens or reserve)
-        return cls(model, spec, window, reserve, taught.calibration or Calibration(slope=spec.slope), taught.max_bytes)
+        max_bytes = taught.max_bytes or MAX_BODY_BYTES
+        return cls(model, spec, window, reserve, taught.calibration or Calibration(slope=spec.slope), max_bytes)
 
     @property
     def counter(self) -> TokenCounter:

@@ -49,7 +49,7 @@ class GatewaySettings(BaseModel):
     max_held_bytes: PositiveInt = Field(
         default=256 << 20,
         description="Request bodies that one gateway holds at once. Past it callers get 503, "
-        "and a tenant past half of it gets 429.",
+        "and a tenant past half of it gets 429. One proxied body may have that half, or else 32 MB.",
     )
     upstream_url: str | None = Field(
         default=None,
@@ -65,7 +65,9 @@ class GatewaySettings(BaseModel):
         default=600, gt=0, description="How long the proxy waits for the provider's next bytes."
     )
     proxy_window: PositiveInt | None = Field(
-        default=None, description="The window that the proxy assumes for a model that the catalogue lacks."
+        default=None,
+        description="The window that the proxy assumes for a model that the catalogue lacks. "
+        "Unset: it asks the provider, or learns from the first overflow.",
     )
     proxy_mode: Literal["govern", "shadow"] | None = Field(
         default=None, description="`shadow`: the proxy changes no request, and only reports. Unset: as `mode`."

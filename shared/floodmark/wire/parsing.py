@@ -17,8 +17,8 @@ MAX_DEPTH = 100
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def decode_object(body: bytes) -> Json:
-    if len(body) > MAX_BODY_BYTES:
+def decode_object(body: bytes, *, any_size: bool = False) -> Json:
+    if len(body) > MAX_BODY_BYTES and not any_size:
         raise Rejected(
             "too_large", f"The body has {len(body):,} bytes, over the limit of 32 MB. Send it as several steps."
         )

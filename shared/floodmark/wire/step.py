@@ -110,6 +110,8 @@ class Step(Request):
     """Record these messages and finish the task."""
     rewind: bool = False
     """Branch here even if that looks like a mistake."""
+    preview: bool = False
+    """Answer as usual, but leave the task as it is. The reply's `context_id` cannot be a `parent`."""
     delta: bool = False
     """With `parent`: reply with `keep` and only the messages that follow it."""
     mode: Literal["govern", "shadow"] | None = None
