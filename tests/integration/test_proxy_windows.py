@@ -54,14 +54,15 @@ async def test_each_kind_of_server_is_asked_once_with_the_callers_key():
 
 
 @pytest.mark.parametrize("format", FORMATS)
-async def test_a_window_that_nobody_states_is_learned_from_one_unseen_overflow(format):
+async def test_a_window_that_nobody_states_is_learned_from_an_unseen_overflow(format):
     async with proxy(MockProvider(window=4000), proxy_window=None) as up:
         agent = Agent(format, up.url, headers={"Floodmark-Task": "t"})
         for number in range(14):
             await agent.turn(log(number, lines=50))
-        assert await window_of(up, "t") == 4000
+        # A Responses error gives no figure, so the window is closed in on.
+        assert 4000 <= await window_of(up, "t") <= (5000 if format == "responses" else 4000)
         assert (await up.step("direct", model=MODEL, window=None)).json()["error"]["code"] == "unknown_model"
-    assert len(up.provider.refusals) == 1
+    assert len(up.provider.refusals) == (2 if format == "responses" else 1)
 
 
 async def test_a_silent_server_holds_up_one_asking_and_is_believed_when_it_speaks(monkeypatch):
