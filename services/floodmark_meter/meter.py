@@ -138,7 +138,7 @@ class Meter:
         [record] = await self._records.steps(placed.key, [placed.kept.step])
         frame, outcome = record.frame, record.outcome
         is_same = (frame.branch, frame.ephemeral) == (placed.draft.branch, placed.ephemeral)
-        is_same &= placed.preamble.is_in(frame)
+        is_same &= placed.preamble.is_in(frame) and frame.serves_recall == placed.serves_recall
         return (
             record
             if is_same and outcome.status == "ok" and not frame.final and (outcome.mode == "shadow") == placed.is_shadow

@@ -22,6 +22,7 @@ from floodmark_gateway.proxy.conversation import Conversation, Memory
 from floodmark_gateway.proxy.options import Options
 from floodmark_gateway.proxy.reading import read_request
 from floodmark_gateway.proxy.relay import Relay, RelayFailure
+from floodmark_gateway.proxy.rounds import Rounds
 from floodmark_gateway.proxy.upstream import Upstream, cause_of
 from floodmark_gateway.proxy.windows import Windows
 from floodmark_gateway.replies import as_rejection
@@ -74,7 +75,7 @@ class ProxiedCall(Response):
             await observing
         elif conversation := await self._prepare(ticket, format, options):
             self._request.app.state.summaries.follow(self._request, ticket.tenant, conversation)
-            await self._while_awaited(self._governed(conversation))
+            await self._while_awaited(self._governed(conversation, ticket.tenant))
         else:
             self._relay.own_headers = [(b"floodmark-mode", b"passed")]
             await self._while_awaited(self._pass_on())
@@ -140,11 +141,17 @@ class ProxiedCall(Response):
             elif not failure.cut:
                 await self._relay.write(b"", last=True)
 
-    async def _governed(self, conversation: Conversation) -> None:
-        recovery = Recovery()
+    async def _governed(self, conversation: Conversation, tenant: str) -> None:
+        recovery, relay = Recovery(), self._relay
         while conversation.context["status"] != "paused":
-            if not (failure := await self._attempt(conversation.request(self._body))):
-                return
+            if conversation.context.get("serves_recall") and not relay.rounds:
+                relay.rounds = Rounds(self._provider, conversation, self._gate.tasks(tenant))
+            request = conversation.request(self._body, **relay.rounds.options() if relay.rounds else {})
+            if not (failure := await self._attempt(request)):
+                if relay.ended:
+                    return
+                self._describe(conversation)
+                continue
             resends = recovery.resends(failure, curable=await conversation.failed(failure))
             self._describe(conversation)
             if failure.reply is None:

@@ -77,6 +77,11 @@ class Conversation:
             return False
         return self.context["status"] == "ok" and bool(self.context.get("diagnosis", {}).get("retry"))
 
+    async def served(self, fields: Json) -> None:
+        """Has the task keep a reply that the caller's history will lack."""
+        assert self._link
+        await self._take(self._named(self._link.task_id) | {"parent": self._link.context_id} | fields, self._shown)
+
     def used(self, usage: Json) -> None:
         """The next step reports it."""
         if self._link and usage and not self._sets_partial_aside():
@@ -87,7 +92,7 @@ class Conversation:
             await self._memory.links.save(self._space, self._link, self._stored_tip)
             self._stored_tip = self._link.tip
 
-    def request(self, original: bytes) -> bytes:
+    def request(self, original: bytes, **options: object) -> bytes:
         """What to send to the provider."""
         envelope, context, shown = self._reading.envelope, self.context, self._shown or []
         if self._sets_partial_aside():
@@ -95,7 +100,8 @@ class Conversation:
         # A limit that the caller did not set is added only to cure a refusal.
         lowered = not self._options.previews and any(each["kind"] == "reserve_lowered" for each in context["actions"])
         limit = context.get("max_output_tokens") if envelope.request.output_tokens or lowered else None
-        request = envelope.around(shown, context.get("model"), limit)
+        tools = {"tools": context["tools"]} if context.get("serves_recall") else {}
+        request = envelope.around(shown, context.get("model"), limit, **tools | options)
         # The reading is of a rewritten body where the input was a bare string.
         return original if request == self._reading.body else request
 
@@ -149,6 +155,7 @@ class Conversation:
 
     async def _step(self, task_id: str, offset: int) -> Json:
         request, settings, window = self._reading.envelope.request, self._gate.settings, self._options.window
+        envelope = self._reading.envelope
         return {
             **self._named(task_id),
             **({} if offset else {"system": request.system, "tools": request.tools}),
@@ -160,6 +167,7 @@ class Conversation:
             "max_output_tokens": self._options.output_tokens or request.output_tokens,
             "task_type": self._options.task_type,
             **({"preview": True} if self._options.previews else {}),
+            **({"serves_recall": True} if envelope.provider.can_ask_again(envelope.fields) else {}),
             **({"summaries": "caller"} if settings.proxy_summaries else {}),
         }
 
@@ -168,6 +176,10 @@ class Conversation:
         step["delta"] = parent_shown is not None
         size_bytes = reading.ends[-1] - reading.ends[offset - 1] if offset else len(reading.body)
         context = await send_step(self._gate, self._ticket, step, size_bytes)
+        if context.get("error", {}).get("code") == "unknown_field" and step.get("serves_recall"):
+            # A meter of an earlier release.
+            step = {name: value for name, value in step.items() if name != "serves_recall"}
+            context = await send_step(self._gate, self._ticket, step, size_bytes)
         if context["status"] == "rejected":
             raise Rejected(context["error"]["code"], context["error"]["message"])
         self.context, self._shown = context, None

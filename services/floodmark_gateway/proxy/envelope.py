@@ -26,10 +26,10 @@ class Envelope:
         digest = hashlib.sha256(jsontext.encode({"system": request.system, "tools": request.tools})).hexdigest()[:32]
         return cls(provider, clean, request, before, after, digest, clean == fields)
 
-    def around(self, messages: list[bytes], model: str | None, output_tokens: int | None) -> bytes:
-        """The request with this history, and with this model and output limit where they are given."""
+    def around(self, messages: list[bytes], model: str | None, output_tokens: int | None, **more: object) -> bytes:
+        """The request with this history and these `more` fields, and this model and output limit where given."""
         before, after = self.before, self.after
-        if (changes := self.provider.amendments(self.fields, model, output_tokens)) or not self.well_formed:
+        if (changes := self.provider.amendments(self.fields, model, output_tokens) | more) or not self.well_formed:
             name = self.provider.history_field
             others = {key: value for key, value in self.fields.items() if key != name}
             before, after = jsontext.encode(others | changes | {name: []})[:-2], b"]}"

@@ -1,5 +1,6 @@
 """Floodmark's own errors, in the shape that each provider's SDK shows."""
 
+from contextlib import suppress
 from urllib.parse import quote
 
 from fastapi import Response
@@ -8,6 +9,7 @@ from floodmark import jsontext
 from floodmark.errors import FloodmarkError
 from floodmark.jsontext import Json
 from floodmark.providers import Provider
+from floodmark.providers.sdk import object_at
 from floodmark_gateway.replies import as_rejection, headers_for, json_reply, status_of
 
 _CUT = (
@@ -37,6 +39,17 @@ def paused(provider: Provider, context: Json, gateway_url: str) -> Response:
     page = f"{gateway_url}/tasks/{quote(task_id, safe='')}"
     message = f"Floodmark paused task {task_id!r}: {pause['message']} Resume it at {page} and repeat the request."
     return _reply(provider, 400, "task_paused", message, status="paused", task_id=task_id, pause=pause)
+
+
+def as_event(provider: Provider, failure: Response) -> bytes:
+    """For a caller whose stream an earlier round has begun."""
+    stream, body = provider.stream(), bytes(failure.body)
+    stream.feed(body + b"\n\n")
+    with suppress(ValueError, RecursionError):
+        stream.see(jsontext.decode(body))
+    error = object_at(stream.error, "error") or stream.error or {}
+    code, message = error.get("code") or error.get("type") or "upstream_failed", error.get("message")
+    return provider.error_event(failure.status_code, str(code), str(message or body.decode(errors="replace")))
 
 
 def cut_event(provider: Provider) -> bytes:

@@ -15,6 +15,7 @@ from floodmark.providers import Provider
 from floodmark.providers.recovery import Failure
 from floodmark.providers.streams import Stream
 from floodmark_gateway.proxy import errors
+from floodmark_gateway.proxy.rounds import Rounds
 from floodmark_gateway.proxy.upstream import RawHeaders, cause_of, returned_headers
 
 # A refusal comes at once. A model that is silent for longer is thinking, and the caller should see signs of life.
@@ -36,14 +37,19 @@ class Relay:
         self.own_headers: RawHeaders = []
         self.usage: Json = {}
         self.started = self.ended = False
+        self.rounds: Rounds | None = None
+        """With these, an attempt may succeed and not end the reply: the model is then to be asked again."""
 
     def lost(self, error: httpx.HTTPError) -> RelayFailure:
         status, cause = cause_of(error)
         return RelayFailure(None, cause, reply=errors.unreachable(self._provider, status, cause))
 
     async def whole(self, reply: Response) -> None:
-        await self.start(reply.status_code, reply.raw_headers)
-        await self.write(bytes(reply.body), last=True)
+        if self.started:
+            await self.write(errors.as_event(self._provider, reply), last=True)
+        else:
+            await self.start(reply.status_code, reply.raw_headers)
+            await self.write(bytes(reply.body), last=True)
 
     async def start(self, status: int, headers: RawHeaders) -> None:
         self.started = True
@@ -71,26 +77,34 @@ class Relay:
         read = self._provider.read_reply(fields)
         if reply.is_error or read.is_error:
             return RelayFailure(reply.status_code, reply.text[:_DIAGNOSED_CHARACTERS], reply=_as_given(reply, body))
+        if self.rounds:
+            if await self.rounds.settle(read):
+                return None
+            if (shown := self.rounds.rule.whole(fields, read)) is not fields:
+                body = jsontext.encode(shown)
         self.usage = read.usage
         await self.whole(_as_given(reply, body))
         return None
 
     async def _stream(self, reply: httpx.Response) -> RelayFailure | None:
         stream, chunks = self._provider.stream(), reply.aiter_bytes()
+        if self.rounds:
+            self.rounds.rule.begin_stream()
         held, pending = await _opening(stream, chunks)
         try:
             if stream.error and not stream.has_output:
                 return RelayFailure(reply.status_code, jsontext.to_text(stream.error), reply=_as_given(reply, held))
             if pending is None and not (stream.has_output or stream.finished):
                 return self.lost(httpx.ReadError("the stream ended"))
-            await self.start(reply.status_code, returned_headers(reply))
-            await self.write(held)
+            if not (self.started or stream.has_output):
+                await self.start(reply.status_code, returned_headers(reply))
+            await self._show(reply, held)
             with suppress(httpx.HTTPError):
                 chunk = await pending if pending else None
                 while chunk is not None:
-                    await self.write(stream.feed(chunk))
+                    await self._show(reply, stream.feed(chunk))
                     chunk = await anext(chunks, None)
-                await self.write(stream.close())
+                await self._show(reply, stream.close())
         finally:
             # An SDK hangs up at the last event, which may be before the provider has closed its stream.
             self.usage = stream.usage
@@ -98,11 +112,29 @@ class Relay:
                 pending.cancel()
                 await asyncio.gather(pending, return_exceptions=True)
         if stream.finished and not stream.error:
-            await self.write(b"", last=True)
+            await self._finish(reply, stream)
             return None
+        if not self.started:
+            return self.lost(httpx.ReadError("the stream ended"))
         if stream.error:
             return RelayFailure(reply.status_code, jsontext.to_text(stream.error), stream.text, shown=True)
         return RelayFailure(None, "connection reset", stream.text, shown=True, cut=True)
+
+    async def _show(self, reply: httpx.Response, events: bytes) -> None:
+        await self._send_on(reply, self.rounds.shown(events) if self.rounds else events)
+
+    async def _send_on(self, reply: httpx.Response, events: bytes, *, last: bool = False) -> None:
+        if not self.started and (events or last):
+            await self.start(reply.status_code, returned_headers(reply))
+        await self.write(events, last=last)
+
+    async def _finish(self, reply: httpx.Response, stream: Stream) -> None:
+        if not self.rounds:
+            await self._send_on(reply, b"", last=True)
+        elif await self.rounds.settle(read := stream.reply()):
+            self.usage = {}  # The step has reported it.
+        else:
+            await self._send_on(reply, self.rounds.rest(read), last=True)
 
 
 async def _opening(stream: Stream, chunks: AsyncIterator[bytes]) -> tuple[bytes, asyncio.Future[bytes | None] | None]:

@@ -88,10 +88,12 @@ class HistoryBudget:
     tools: int
     pending: int
     """A reply that was cut off, the request to continue it, and the step's `ephemeral`."""
+    served: int = 0
+    """Read-back that the history lacks."""
 
     @property
     def fixed(self) -> int:
-        return self.system + self.tools + self.pending
+        return self.system + self.tools + self.pending + self.served
 
     @cached_property
     def limit(self) -> int:
@@ -131,7 +133,7 @@ class HistoryBudget:
     def report(self, tokens: int, current_tokens: int) -> Budget:
         """What the provider adds unseen is put down to the system account."""
         total, slope = self.corrected(tokens), self.limits.calibration.slope
-        counted = self.tools, tokens - current_tokens, current_tokens + self.pending
+        counted = self.tools, tokens - current_tokens + self.served, current_tokens + self.pending
         tools, history, current = (math.floor(slope * each) for each in counted)
         if not self.system and not self.limits.calibration.offset:
             current = total - tools - history  # What rounding left over.

@@ -33,6 +33,7 @@ class Attempt:
     """Those that the system prompt does not hold."""
     preamble_bytes: int
     routed: str | None = None
+    serves_recall: bool = False
     may_clamp_instruction: bool = False
     may_pause_for_thrashing: bool = True
     has_summary_model: bool = False

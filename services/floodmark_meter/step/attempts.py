@@ -1,15 +1,20 @@
 """Tries a step's context on one model: the caller's, or one that the task may be routed to."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from floodmark.history import rendering
 from floodmark.tokens.counter import MESSAGE_TOKENS
 from floodmark.wire import Action
+from floodmark_meter.context import rounds
 from floodmark_meter.context.budget import HistoryBudget, Limits
+from floodmark_meter.context.draft import Draft
 from floodmark_meter.ladder import climbing
 from floodmark_meter.ladder.admitting import admit
 from floodmark_meter.ladder.attempt import Attempt
 from floodmark_meter.ladder.intake import Clamper
+from floodmark_meter.ladder.machine import Signal
+from floodmark_meter.step import offering
 from floodmark_meter.step.learn import Lessons
 from floodmark_meter.step.needs import NeedLedger, NeedThread, Stage
 from floodmark_meter.step.place.placed import PlacedStep
@@ -20,23 +25,28 @@ _LARGE_COMPACTION_TOKENS = 16_000
 
 def new_attempt(placed: PlacedStep, lessons: Lessons, limits: Limits) -> Attempt:
     counter, options, provider = limits.counter, placed.options, placed.draft.provider
-    system, tools = placed.preamble.tokens(counter, options.recall_tool)
+    system, tools = placed.preamble.tokens(counter, bool(options.recall_tool))
+    serves_recall = placed.serves_recall and not lessons.withdraws_tool
+    can_recall = options.recall_tool or serves_recall
     ending = rendering.continuation(lessons.partial, provider.name)
     pending = sum(counter.message(provider.parts(each)) for each in ending)
     pending += ephemeral_tokens(placed, limits)
     pins = dict.fromkeys(options.pins + placed.resume_pins)
-    return Attempt(
+    attempt = Attempt(
         draft=placed.draft.counted_by(counter),
         budget=HistoryBudget(limits, placed.policy, system, tools, pending),
         rung=placed.starting_rung,
-        clamper=Clamper(placed.policy.tool_limits | options.tool_limits, options.recall_tool, placed.policy.clamp),
+        clamper=Clamper(placed.policy.tool_limits | options.tool_limits, can_recall, placed.policy.clamp),
         pins=[pin for pin in pins if pin.strip() and not placed.preamble.holds(pin)],
         preamble_bytes=placed.fixed_bytes,
         routed=lessons.routed,
+        serves_recall=serves_recall,
         may_clamp_instruction=bool(placed.overrides.clamp),
         has_summary_model=placed.settings.writes_summaries or options.summaries == "caller",
         may_pause_for_thrashing=not (placed.step.resume or placed.must_compact),
     )
+    offering.count(placed, attempt)
+    return attempt
 
 
 def ephemeral_tokens(placed: PlacedStep, limits: Limits) -> int:
@@ -50,17 +60,37 @@ def govern(placed: PlacedStep, attempt: Attempt, *, must_compact: bool = False) 
     settled = state if state and state.last.outcome.status == "ok" and not state.last.frame.final else None
     has_same_pins = settled is not None and placed.options.pins == settled.terms.pins and not placed.step.resume
     pins_in_doubt = not (has_same_pins and placed.extends_last_context)
+    if placed.step.served:
+        offering.limit_answers(attempt)
     admit(attempt, settled.next_seq if settled else 0, pins_in_doubt=pins_in_doubt)
-    if not must_compact and not climbing.is_over_mark(attempt, state.growth_tokens if state and placed.new else 0):
+    offering.count(placed, attempt)
+    if placed.step.served:
+        # In the middle of a reply the prompt cache is worth more than the marks.
+        is_due = attempt.max_tokens is not None or attempt.draft.tokens > attempt.budget.room
+    else:
+        is_due = climbing.is_over_mark(attempt, state.growth_tokens if state and placed.new else 0)
+    if not (must_compact or is_due):
         return attempt
+    tried = yield from _compacted(placed, attempt, rounds.keep_calls if attempt.is_minimal else rounds.keep_needed)
+    for release in (rounds.keep_calls, rounds.keep_none):
+        if tried.paused_by is Signal.CANNOT_FIT and tried.draft.view.served:
+            tried = yield from _compacted(placed, attempt, release)
+    before_tokens = attempt.draft.tokens + attempt.budget.served - tried.budget.served
+    is_kept = tried.paused_by or must_compact or climbing.is_worth_keeping(before_tokens, tried)
+    return tried if is_kept else attempt
+
+
+def _compacted(placed: PlacedStep, attempt: Attempt, release_rounds: Callable[[Draft], None]) -> Stage[Attempt]:
     ledger, summaries = yield from NeedLedger(attempt.draft.view)
     if attempt.draft.tokens > _LARGE_COMPACTION_TOKENS:
         yield from NeedThread()
     draft, actions = attempt.draft.copy(), attempt.actions[:]
     tried = replace(attempt, draft=draft, actions=actions, ledger=ledger, ready_blocks=summaries)
+    release_rounds(draft)
+    offering.count(placed, tried, will_compact=True)
     climbing.climb(tried)
-    is_kept = tried.paused_by or must_compact or climbing.is_worth_keeping(attempt.draft.tokens, tried)
-    return tried if is_kept else attempt
+    offering.count(placed, tried, will_compact=True)
+    return tried
 
 
 def route_up(placed: PlacedStep, lessons: Lessons, current: Limits) -> Stage[Attempt | None]:

@@ -150,6 +150,7 @@ def _merged(actions: Iterable[Action]) -> list[Action]:
 
 def _recipe(placed: PlacedStep, decision: Decision, draft: Draft) -> ContextRecipe:
     budget, options, is_shadow = decision.result.budget, placed.options, placed.is_shadow
+    serves_recall = placed.serves_recall and not decision.lessons.withdraws_tool
     return ContextRecipe(
         format=options.format,
         branch=draft.branch,
@@ -160,7 +161,8 @@ def _recipe(placed: PlacedStep, decision: Decision, draft: Draft) -> ContextReci
         head_length=len(placed.preamble.sent.head),
         model=options.model if is_shadow else budget.limits.model,
         max_output_tokens=options.max_output_tokens if is_shadow else budget.limits.reserve,
-        recall_tool=options.recall_tool and not is_shadow,
+        recall_tool=(bool(options.recall_tool) and not is_shadow) or (serves_recall and draft.view.has_references),
+        serves_recall=serves_recall,
         partial=decision.lessons.partial,
         ephemeral=placed.ephemeral,
         compacted_for=placed.compacted_for,

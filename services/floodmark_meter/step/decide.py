@@ -9,6 +9,7 @@ from floodmark_meter.ladder.machine import Rung, Signal
 from floodmark_meter.ladder.pause import pause_for, restore_summary
 from floodmark_meter.ladder.recall import backfill
 from floodmark_meter.ladder.trim.masking import drop_unbound_thinking
+from floodmark_meter.step import offering
 from floodmark_meter.step.attempts import ephemeral_tokens, govern, new_attempt, route_back, route_up
 from floodmark_meter.step.emergency import degrade
 from floodmark_meter.step.learn import Lessons
@@ -33,8 +34,12 @@ class Decision:
 def decide(placed: PlacedStep, lessons: Lessons) -> Stage[Decision]:
     was_streamed = bool(placed.step.provider_error and placed.step.provider_error.streamed)
     is_incurable = lessons.remedy and not lessons.remedy.measures and not was_streamed
-    if placed.step.final or placed.standing_pause or is_incurable:
-        return Decision(new_attempt(placed, lessons, lessons.limits(placed)).result(), lessons, placed.standing_pause)
+    ends_call = placed.step.served and placed.step.served.shown is not None
+    if placed.step.final or placed.standing_pause or is_incurable or ends_call:
+        attempt = new_attempt(placed, lessons, lessons.limits(placed))
+        if ends_call:
+            offering.limit_answers(attempt)
+        return Decision(attempt.result(), lessons, placed.standing_pause)
     taken = yield from degrade(placed, lessons)
     attempt, measure, emergency = taken or ((yield from _usual(placed, lessons)), None, lessons.emergency)
     lessons = replace(lessons, emergency=emergency, routed=attempt.routed)
@@ -48,6 +53,8 @@ def decide(placed: PlacedStep, lessons: Lessons) -> Stage[Decision]:
     recall = (yield from _recall(placed, attempt)) if wants_recall and attempt.draft.view.level == Rung.RECALL else None
     if attempt.budget.limits.spec.binds_thinking:
         drop_unbound_thinking(placed.draft, attempt.draft)
+        offering.drop_unbound_thinking(placed, attempt)
+    offering.count(placed, attempt)
     if lessons.diagnosis and measure and not was_streamed:
         lessons = replace(lessons, diagnosis=lessons.diagnosis.model_copy(update={"retry": True}))
     return Decision(attempt.result(), lessons, None, measure, recall)

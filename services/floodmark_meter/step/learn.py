@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from floodmark.history.state import Emergency, Learned
 from floodmark.providers.failures import diagnose
+from floodmark.providers.failures.tools import refuses_tool
+from floodmark.recall_tool import RECALL_TOOL
 from floodmark.wire import Diagnosis, Resume
 from floodmark_meter.context.budget import Limits
 from floodmark_meter.step.place.options import chosen_model, limits_for
@@ -22,6 +24,8 @@ class Lessons:
     diagnosis: Diagnosis | None = None
     remedy: Remedy | None = None
     """None unless the step is the retry of a failed context."""
+    withdraws_tool: bool = False
+    """The provider has just refused the recall tool."""
 
     def limits_of(self, placed: PlacedStep, routed: str | None) -> Limits:
         return limits_for(placed.options, placed.overrides, self.learned, placed.settings, routed)
@@ -64,6 +68,13 @@ def _with_error(placed: PlacedStep, lessons: Lessons) -> Lessons:
     finding, model = diagnose(error.status, error.body), placed.parent.frame.model or ""
     if placed.is_shadow:
         return replace(lessons, diagnosis=Diagnosis(kind=finding.kind, retry=False, limit=finding.limit))
+    failed, is_only_tool = placed.parent.frame, not placed.preamble.sent.tools
+    may_be_tool = failed.recall_tool and failed.serves_recall and finding.kind == "other" and not error.streamed
+    if may_be_tool and refuses_tool(error.status, error.body, RECALL_TOOL, is_only_tool=is_only_tool):
+        asked = placed.options.model or ""
+        taught = lessons.learned.get(asked, Learned()).model_copy(update={"refuses_recall_tool": True})
+        diagnosis = Diagnosis(kind="other", retry=True)
+        return replace(lessons, learned=lessons.learned | {asked: taught}, diagnosis=diagnosis, withdraws_tool=True)
     if error.streamed and not placed.new:
         lessons = replace(lessons, partial=(lessons.partial or "") + error.streamed)
         # The provider took the request, so a failure with no stated cause was no overflow.

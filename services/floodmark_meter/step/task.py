@@ -30,4 +30,4 @@ class CachedTask:
 
 def messages_of(recipe: ContextRecipe, preamble: CountedPreamble, draft: Draft) -> list[Json]:
     body = draft.rendered()
-    return rendering.assemble(recipe, preamble.shown, body.messages, body.marked)
+    return rendering.assemble(recipe, preamble.shown, draft.view, body.messages, body.marked)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from floodmark.history import ephemeral
+from floodmark.history import ephemeral, served
 from floodmark.history.state import ContextRecipe, StepRecord
 from floodmark.history.view import OWN_MESSAGE, WHOLE_MESSAGE, View
 from floodmark.jsontext import Json
@@ -46,16 +46,22 @@ def continuation(partial: str | None, format: Format) -> list[Json]:
     return [compose("assistant", partial), compose("user", CONTINUE)] if partial and partial.strip() else []
 
 
-def assemble(frame: ContextRecipe, preamble: Preamble, body: Sequence[Json], marked: Sequence[int]) -> list[Json]:
+def assemble(
+    frame: ContextRecipe, preamble: Preamble, view: View, body: Sequence[Json], marked: Sequence[int]
+) -> list[Json]:
     """`marked` lists the positions in `body` that hold cache markers."""
     provider, ending = PROVIDERS[frame.format], continuation(frame.partial, frame.format)
-    messages = [*preamble.head, *body, *ending]
-    if ending and body and (prefilled := provider.continued(body[-1], frame.partial or "")):
-        messages[-3:-1] = [prefilled]
+    messages, rounds = list(body), served.awaiting_reply(view, frame.branch)
+    if ending and body and not rounds and (prefilled := provider.continued(body[-1], frame.partial or "")):
+        messages[-1], ending = prefilled, ending[1:]
     if marked:
-        taken = provider.marker_count([preamble.head, preamble.system, preamble.tools])
-        keep_newest_markers(messages, [len(preamble.head) + position for position in marked], taken)
+        keep_newest_markers(messages, marked, provider.marker_count([preamble.head, preamble.system, preamble.tools]))
+    if view.served:
+        messages = served.woven(provider, view, frame.branch, messages)
+    messages = [*preamble.head, *messages, *([] if rounds else ending)]
     ephemeral.add_to(provider, messages, frame.ephemeral)
+    if rounds:
+        messages += [message for each in rounds for message in served.messages_of(provider, each)] + ending
     return messages
 
 
@@ -63,7 +69,7 @@ def render(frame: ContextRecipe, preamble: Preamble, view: View, messages: Mappi
     body = own_message(view, frame.format)
     body += [show(frame.format, view, seq, messages[seq]) for seq in view.visible(frame.branch)]
     marker_count = PROVIDERS[frame.format].marker_count
-    return assemble(frame, preamble, body, [i for i, message in enumerate(body) if marker_count(message)])
+    return assemble(frame, preamble, view, body, [i for i, message in enumerate(body) if marker_count(message)])
 
 
 def wants_messages(record: StepRecord) -> bool:
@@ -96,5 +102,6 @@ def context_of(record: StepRecord, preamble: Preamble, messages: list[Json] | No
     if messages is not None:
         context.messages, context.system = messages, preamble.system
         context.tools = with_recall_tool(frame.format, preamble.tools) if frame.recall_tool else preamble.tools
+        context.serves_recall = (frame.recall_tool and frame.serves_recall) or None
         context.max_output_tokens = frame.max_output_tokens
     return context

@@ -48,7 +48,7 @@ class TaskOptions(BaseModel):
     memory_id: str | None = None
     pins: list[str] = []
     tool_limits: dict[str, ToolLimit] = {}
-    recall_tool: bool = False
+    recall_tool: bool | None = Field(default=None, exclude_if=lambda choice: choice is None)
     summaries: Literal["compactor", "caller"] = "compactor"
 
 
@@ -59,6 +59,7 @@ class Learned(BaseModel):
     window: int | None = None
     max_output_tokens: int | None = None
     max_bytes: int | None = None
+    refuses_recall_tool: bool = False
 
 
 class ContextRecipe(BaseModel):
@@ -75,6 +76,8 @@ class ContextRecipe(BaseModel):
     model: str | None
     max_output_tokens: int | None
     recall_tool: bool = False
+    serves_recall: bool = False
+    """The caller would serve the tool unseen, whether or not it is offered yet."""
     partial: str | None = None
     ephemeral: str | None = Field(default=None, exclude_if=lambda text: text is None)
     """With its heading."""

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from floodmark.history.log import Branch
+from floodmark.jsontext import Json
 
 OWN_MESSAGE = -1
 WHOLE_MESSAGE = -1
@@ -19,6 +20,17 @@ class Note(BaseModel):
     text: str
     pins: list[str] = []
     """Those that it shows."""
+
+
+class Round(BaseModel):
+    """A reply that the history lacks, or holds only in part, with the answers to its calls to the recall tool."""
+
+    reply: list[Json]
+    answers: list[str]
+    shown: str | None = None
+    """For a reply that ended its call: the text of the caller's copy, for which it stands in."""
+    tokenizer: str = ""
+    tokens: int = 0
 
 
 class View(BaseModel):
@@ -51,6 +63,12 @@ class View(BaseModel):
     """The step whose ledger this view shows, or 0."""
     settled_tokens: int = 0
     """What the last compaction left."""
+    served: dict[int, list[Round]] = {}
+    """By the position on the branch of the reply that they led to."""
+
+    @property
+    def has_references(self) -> bool:
+        return bool(self.level or self.clamped)
 
     def fits(self, branch: Branch) -> bool:
         return self.length == 0 or branch.position(self.tip) is not None

@@ -9,6 +9,7 @@ from floodmark.jsontext import Json
 from floodmark.providers.blocks import BlockFormat, blocks_of, type_of
 from floodmark.providers.parts import Part
 from floodmark.providers.sdk import object_at
+from floodmark.providers.splicing import AnthropicSplice, Splice
 from floodmark.providers.streams import KEEP_ALIVES, Stream, merged
 from floodmark.wire import Format
 
@@ -18,6 +19,7 @@ class Anthropic(BlockFormat):
     system_field: str | None = "system"
     output_fields: tuple[str, ...] = ("max_tokens",)
     requires_output_cap = True
+    no_tool_choice = {"tool_choice": {"type": "none"}}
     _own_blocks = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document", "server_tool_use")
 
     def is_stub(self, message: Json) -> bool:
@@ -43,6 +45,9 @@ class Anthropic(BlockFormat):
     def claims(self, body: Json, messages: Sequence[Any]) -> bool:
         has_own_tools = any("input_schema" in tool for tool in body.get("tools") or ())
         return bool(body.get("system")) or has_own_tools or super().claims(body, messages)
+
+    def splice(self, tool: str) -> Splice:
+        return AnthropicSplice(tool)
 
     def stream(self) -> Stream:
         return _AnthropicStream(self.read_reply)

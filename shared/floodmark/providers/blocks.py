@@ -42,6 +42,7 @@ class BlockFormat(ABC):
     output_fields: tuple[str, ...]
     held_history_fields: tuple[str, ...] = ()
     usage_options: Json = {}
+    no_tool_choice: Json = {"tool_choice": "none"}
     requires_output_cap = replies_in_items = False
     _own_blocks: tuple[str, ...] = ()
     _error_heading = b"event: error\n"
@@ -95,6 +96,12 @@ class BlockFormat(ABC):
 
     def claims(self, body: Json, messages: Sequence[Any]) -> bool:
         return any(type_of(block) in self._own_blocks for message in messages for block in blocks_of(message))
+
+    def has_tool(self, tools: Sequence[Json] | None, name: str) -> bool:
+        return any(name in (tool.get("name"), field_of(tool, "function", "name")) for tool in tools or ())
+
+    def can_ask_again(self, body: Json) -> bool:
+        return body.get("n") in (None, 1) and not any(map(body.get, ("functions", "background")))
 
     def read_request(self, body: Json) -> Request:
         model, history = body.get("model"), body.get(self.history_field)

@@ -8,6 +8,7 @@ from floodmark.providers.blocks import BlockFormat
 from floodmark.providers.bodies import Request
 from floodmark.providers.parts import Part
 from floodmark.providers.sdk import object_at
+from floodmark.providers.splicing import ChatSplice, Splice
 from floodmark.providers.streams import KEEP_ALIVES, Stream, merged
 from floodmark.wire import Format
 
@@ -28,6 +29,9 @@ class Chat(BlockFormat):
 
     def tool(self, name: str, description: str, schema: Json) -> Json:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
+
+    def splice(self, tool: str) -> Splice:
+        return ChatSplice(tool)
 
     def stream(self) -> Stream:
         return _ChatStream(self.read_reply)

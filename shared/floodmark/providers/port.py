@@ -8,6 +8,7 @@ from floodmark.providers.bodies import Reply, Request
 from floodmark.providers.checking import Exchanges
 from floodmark.providers.parts import Part
 from floodmark.providers.sides import Side
+from floodmark.providers.splicing import Splice
 from floodmark.providers.streams import Stream
 from floodmark.wire import Format
 
@@ -23,6 +24,8 @@ class Provider(Protocol):
     """With one of these the provider keeps the history, so it can be neither counted nor shortened."""
     usage_options: Json
     """What a request must add for its stream to report usage."""
+    no_tool_choice: Json
+    """What a request must add for the model to call no tool."""
     replies_in_items: bool
     """Whether one reply may be several messages."""
 
@@ -69,6 +72,11 @@ class Provider(Protocol):
 
     def tool(self, name: str, description: str, schema: Json) -> Json: ...
 
+    def has_tool(self, tools: Sequence[Json] | None, name: str) -> bool: ...
+
+    def can_ask_again(self, body: Json) -> bool:
+        """Whether this request takes one more tool, and gets one reply whose calls can be answered at once."""
+
     def claims(self, body: Json, messages: Sequence[Any]) -> bool:
         """Whether an unchecked request bears this format's marks."""
 
@@ -84,6 +92,8 @@ class Provider(Protocol):
         """From JSON or an SDK's object. Never raises."""
 
     def stream(self) -> Stream: ...
+
+    def splice(self, tool: str) -> Splice: ...
 
     def error_body(self, status: int, code: str, message: str) -> Json:
         """Floodmark's own error, in the shape that the provider's SDK shows."""

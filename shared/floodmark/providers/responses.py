@@ -7,6 +7,7 @@ from floodmark.jsontext import Json
 from floodmark.providers.blocks import BlockFormat
 from floodmark.providers.parts import Part
 from floodmark.providers.sdk import object_at
+from floodmark.providers.splicing import ResponsesSplice, Splice
 from floodmark.providers.streams import KEEP_ALIVES, Stream
 from floodmark.wire import Format
 
@@ -29,6 +30,9 @@ class Responses(BlockFormat):
 
     def claims(self, body: Json, messages: Sequence[Any]) -> bool:
         return "input" in body or super().claims(body, messages)
+
+    def splice(self, tool: str) -> Splice:
+        return ResponsesSplice(tool)
 
     def stream(self) -> Stream:
         return _ResponsesStream(self.read_reply)

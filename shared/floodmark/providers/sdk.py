@@ -1,5 +1,6 @@
 """The objects and exceptions of providers' SDKs, as plain data."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from types import SimpleNamespace
@@ -23,6 +24,19 @@ def field_of(value: Any, *path: str) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
     return value
+
+
+def changed(value: Any, **fields: Any) -> Any:
+    """A dict or an SDK's object with these fields: a copy, unless it has them already."""
+    if not (fields := {name: item for name, item in fields.items() if field_of(value, name) != item}):
+        return value
+    if isinstance(value, Mapping):
+        return {**value, **fields}
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=fields)
+    twin = copy.copy(value)
+    vars(twin).update(fields)
+    return twin
 
 
 def object_at(node: Any, name: str) -> Json:

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 from floodmark import jsontext
@@ -75,17 +75,33 @@ class Stream(ABC):
         return rest if self.finished or self.error else b""
 
     def _parse(self, event: bytes) -> None:
-        fields = [line.partition(b":") for line in event.splitlines()]
-        data = b"\n".join(value.strip() for name, _, value in fields if name in (b"data", b"error"))
-        self.finished |= data == b"[DONE]"
-        with suppress(ValueError, RecursionError):
-            if isinstance(value := jsontext.decode(data), dict):
-                # Older llama.cpp servers put an error in a field of its own.
-                self.see({"error": value} if event.startswith(b"error:") else value)
+        if (fields := read_event(event)) is not None:
+            self.see(fields)
+        else:
+            self.finished |= _data_of(event) == b"[DONE]"
 
     def _count(self, *holders: Json) -> None:
         for holder in holders:
             self.usage |= {name: figure for name, figure in object_at(holder, "usage").items() if figure is not None}
+
+
+def events_in(events: bytes) -> list[bytes]:
+    """Of what `feed` or `close` gave."""
+    ends = [0, *(match.end() for match in _EVENT_END.finditer(events)), len(events)]
+    return [events[start:end] for start, end in pairwise(ends) if start < end]
+
+
+def read_event(event: bytes) -> Json | None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := jsontext.decode(_data_of(event)), dict):
+            # Older llama.cpp servers put an error in a field of its own.
+            return {"error": value} if event.startswith(b"error:") else value
+    return None
+
+
+def _data_of(event: bytes) -> bytes:
+    fields = [line.partition(b":") for line in event.splitlines()]
+    return b"\n".join(value.strip() for name, _, value in fields if name in (b"data", b"error"))
 
 
 def merged(deltas: list[Any], name: str = "") -> Any:

@@ -37,6 +37,21 @@ def output_tokens(usage: Json) -> int | None:
     return None if gemini == (None, None) else sum(part or 0 for part in gemini)
 
 
+def over_rounds(earlier: list[Json], last: Json) -> Json:
+    """The changes to the last usage of a reply that took several requests.
+
+    Agents read the input as the size of their context, so it stays the last request's. Output and cost add up.
+    """
+    if not earlier:
+        return {}
+    totals: Json = {name: figure for name, figure in last.items() if type(figure) in (int, float)}
+    for name in totals.keys() & {"completion_tokens", "output_tokens", "cost"}:
+        totals[name] += sum(each[name] for each in earlier if type(each.get(name)) in (int, float))
+    if "total_tokens" in totals:
+        totals["total_tokens"] += sum(output_tokens(each) or 0 for each in earlier)
+    return totals | {"floodmark_rounds": [*earlier, last]}
+
+
 def _unwrapped(usage: object) -> Json:
     if not isinstance(usage, dict):
         return {}

@@ -31,6 +31,9 @@ class LadderPolicy(BaseModel):
     words_share: Share = Field(default=0.3, description="The share of the room for the user's earlier words.")
     summary_share: Share = Field(default=0.05, description="The share of the room for block summaries.")
     recall_share: Share = Field(default=0.03, description="The share of the room for recalled passages.")
+    read_back: bool = Field(
+        default=True, description="Let the proxy, `task.call` and the adapters offer and answer the recall tool."
+    )
     max_level: int = Field(default=3, ge=1, le=3, description="The deepest rung to use before a pause.")
     recall_deadline_seconds: float = Field(default=0.3, gt=0, description="How long a step waits for L3's recall.")
     thrash_cycles: PositiveInt = Field(

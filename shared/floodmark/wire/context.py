@@ -91,6 +91,8 @@ class Context(Reply):
     messages: SkipValidation[list[Json] | None] = None
     system: SkipValidation[str | list[Json] | None] = None
     tools: SkipValidation[list[Json] | None] = None
+    serves_recall: bool | None = None
+    """True if `tools` ends with the recall tool because the step said that it would serve it."""
     level: int | None = None
     budget: Budget | None = None
     actions: list[Action] = []

@@ -80,6 +80,15 @@ class Compact(Request):
     """What the compaction should favour."""
 
 
+class Served(Request):
+    reply: list[Json]
+    """The model's messages, as they would go back into a history."""
+    answers: list[str] = []
+    """One for each of their calls to the recall tool, in order."""
+    shown: str | None = None
+    """Given if this reply ends the call: all the text that the history's copy of it will hold."""
+
+
 class Step(Request):
     task_id: Name
     messages: SkipValidation[list[Json]] = []
@@ -125,7 +134,11 @@ class Step(Request):
     """Positions, in the whole history, of user messages that are really tool output. It ends all guessing."""
     memory_id: Name | None = None
     recall_tool: bool | None = None
-    """Offer the model the `floodmark_recall` tool. Remembered."""
+    """Offer the model the `floodmark_recall` tool, to be answered in the history. False: never. Remembered."""
+    serves_recall: bool | None = None
+    """You can answer that tool outside the history, with `served`. It is then offered once there is a reference."""
+    served: Served | None = None
+    """A reply to the parent context that the history will lack. The task keeps it, and later contexts show it."""
     summaries: Literal["compactor", "caller"] | None = None
     """Who writes the task's blocks. The proxy sends `caller` when it writes them itself. Remembered."""
     at: Moment | None = None

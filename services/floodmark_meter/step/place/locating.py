@@ -75,4 +75,4 @@ def _view_for(state: TaskState, branch: Branch) -> Stage[View]:
         while not (view := (yield from NeedView(view_id))).fits(branch):
             view_id = view.parent
         found.append(view)
-    return max(found, key=lambda view: view.length)
+    return max(found, key=lambda view: (view.length, view.id))

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from floodmark.history import ContextRecipe, Entry, StepRecord, TaskKey, TaskOptions, TaskState, ephemeral, rendering
 from floodmark.history.state import Learned
+from floodmark.recall_tool import RECALL_TOOL
 from floodmark.settings import Policy, Settings
 from floodmark.wire import Pause, Resume, Step
 from floodmark_meter.context.draft import Draft
@@ -86,12 +87,23 @@ class PlacedStep:
         return [*pins, added] if added and added.strip() and added not in pins else pins
 
     @cached_property
+    def serves_recall(self) -> bool:
+        """A retry or a further round is for the parent's caller. An explicit `recall_tool`, either way, outranks it."""
+        step, taught = self.step, self.learned.get(self.options.model or "")
+        is_inherited = step.serves_recall is None and (step.provider_error or step.served) and not self.new
+        is_asked = self.parent.frame.serves_recall if is_inherited and self.parent else step.serves_recall
+        if not (is_asked and self.policy.read_back) or self.is_shadow or self.options.recall_tool is not None:
+            return False
+        has_own = self.draft.provider.has_tool(self.preamble.sent.tools, RECALL_TOOL)
+        return not has_own and not (taught and taught.refuses_recall_tool)
+
+    @cached_property
     def ephemeral(self) -> str | None:
         """With its heading. A retry or a resume is for the parent's call of the model, so it keeps the parent's."""
         step = self.step
         if step.final:
             return None
-        is_same_call = (step.provider_error or step.resume) and not self.new
+        is_same_call = (step.provider_error or step.resume or step.served) and not self.new
         if is_same_call and self.parent and "ephemeral" not in step.model_fields_set:
             return self.parent.frame.ephemeral
         return ephemeral.headed(step.ephemeral)
@@ -117,7 +129,7 @@ class PlacedStep:
     @property
     def changes_context(self) -> bool:
         """A new `ephemeral` does not count: a clock in it would undo every recovery and pause."""
-        if self.task is None or self.new or self.step.resume:
+        if self.task is None or self.new or self.step.resume or self.step.served:
             return True
         state = self.task.state
         same = (
@@ -161,6 +173,8 @@ class PlacedStep:
         if state is None or self.changes_context or self.reports_usage or self.reports_error:
             return True
         if self.must_compact or self.ephemeral != state.last.frame.ephemeral:
+            return True
+        if self.serves_recall != state.last.frame.serves_recall:
             return True
         if state.pause and step.reply_to not in (None, state.pause_reply_to):
             return True

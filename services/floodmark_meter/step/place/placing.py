@@ -3,12 +3,14 @@
 import uuid
 from dataclasses import replace
 
+from floodmark.errors import Rejected
 from floodmark.history import Branch, TaskKey, TaskOptions, TaskState, View
 from floodmark.history.rendering import Preamble
 from floodmark.history.state import Learned
 from floodmark.providers import PROVIDERS
 from floodmark.settings import Settings
 from floodmark.wire import Resume, Step
+from floodmark_meter.context import rounds
 from floodmark_meter.context.draft import Draft
 from floodmark_meter.context.preamble import CountedPreamble
 from floodmark_meter.step.needs import Stage
@@ -50,6 +52,10 @@ def place(key: TaskKey, step: Step, task: CachedTask | None, settings: Settings,
     draft.branch = draft.branch.extended(first_seq, first_seq + len(body))
     for logged, _ in body:
         draft.append(logged)
+    if step.served:
+        if has_history or not (step.parent and parent):
+            raise Rejected("invalid_field", "Field 'served' needs a 'parent', and no 'messages' or 'offset'.")
+        rounds.add(draft, step.served)
     return PlacedStep(
         key=key,
         step=step,
