@@ -11,6 +11,7 @@ from floodmark.amounts import amount_of
 from floodmark.errors import Rejected
 from floodmark.settings import Settings
 from floodmark.wire import Format
+from floodmark_gateway.proxy.wrapped import wrapped_in
 
 CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "openai-organization", "openai-project")
 
@@ -39,12 +40,15 @@ class Options:
         headers = {name.decode("latin-1"): value for name, value in request.scope["headers"]}
         task_id, task_type = _text(headers, "floodmark-task"), _text(headers, "floodmark-task-type")
         mode = _choice(headers, "floodmark-mode", "govern", "shadow")
-        who = [tenant, format, task_id, request.scope["query_string"], *map(headers.get, CREDENTIALS)]
+        wrapped = wrapped_in(request.scope)
+        # A wrapped agent is one person's, and renews its login's token in the middle of a run.
+        credentials = () if wrapped else map(headers.get, CREDENTIALS)
+        who = [tenant, format, task_id, request.scope["query_string"], *credentials]
         return cls(
             tenant=tenant,
             task_id=task_id,
             task_type=task_type,
-            window=_window(headers),
+            window=_window(headers) or (wrapped.window if wrapped else None),
             mode=mode or settings.proxy_mode or settings.policy(task_type).mode,
             continues=_choice(headers, "floodmark-continue", "true", "false") == "true",
             traceparent=headers.get("traceparent", b"")[:512].decode("latin-1") or None,

@@ -10,6 +10,7 @@ from floodmark_gateway.proxy.call import ProxiedCall
 RESOURCES = (
     *("models", "messages", "responses", "chat", "completions", "conversations", "embeddings", "rerank"),
     *("moderations", "files", "uploads", "batches", "audio", "images", "videos", "vector_stores", "containers"),
+    *("alpha", "realtime"),  # Codex's web search and voice.
 )
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE"]
 _HEADERS = {

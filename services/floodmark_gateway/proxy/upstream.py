@@ -8,6 +8,7 @@ from fastapi import Request
 
 from floodmark.errors import Rejected
 from floodmark.settings import Settings
+from floodmark_gateway.proxy.wrapped import wrapped_in
 
 RawHeaders = list[tuple[bytes, bytes]]
 
@@ -38,6 +39,8 @@ class Upstream:
         base = self._anthropic if path.startswith("/v1/messages") else self._openai
         if "anthropic-version" in request.headers and not path.startswith(("/v1/chat", "/v1/responses")):
             base = self._anthropic
+        if (wrapped := wrapped_in(request.scope)) and wrapped.provider_url:
+            base = httpx.URL(wrapped.provider_url)
         if base is None:
             raise Rejected("no_upstream", "The proxy has no provider. Set FLOODMARK_UPSTREAM_URL on the gateway.")
         if ".." in path.replace("\\", "/").split("/"):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from floodmark_host.cli import dead, operating, replaying, serving, tasks
+from floodmark_host.cli import dead, operating, replaying, serving, tasks, wrapping
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command(context_settings={"allow_interspersed_args": False})(wrapping.wrap)
 app.command()(serving.up)
 app.command()(serving.run)
 app.command()(replaying.replay)
