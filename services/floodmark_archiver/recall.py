@@ -54,7 +54,7 @@ class Recaller:
         if search.since and search.until and search.since > search.until:
             raise Rejected("invalid_field", "Field 'since' is later than 'until'. Swap them.")
         state = await self._records.existing(key)
-        branch = state.branch
+        branch = state.searched
         if request.before is not None:
             branch = branch.prefix(branch.count_below(request.before))
         exclude = [seq for seq in request.exclude if 0 <= seq < state.next_seq]
@@ -97,7 +97,7 @@ class Recaller:
         # The store's index is a hint, and the task's state the truth.
         with suppress(Rejected):
             if (state := await self._records.existing(key)).terms.memory_id == memory_id:
-                return _Source(key, state, Shelf(await self._keywords.segments(key), state.branch.spans))
+                return _Source(key, state, Shelf(await self._keywords.segments(key), state.searched.spans))
         return None
 
     async def _hits(self, source: _Source, found: Sequence[Found]) -> list[Hit]:

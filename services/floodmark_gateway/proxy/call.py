@@ -103,7 +103,8 @@ class ProxiedCall(Response):
             return None
         options = await self._windows.settled(options, self._request, reading.envelope.request)
         conversation = Conversation(self._gate, self._memory, ticket, options, reading)
-        await conversation.prepare(last)
+        if not await conversation.prepare(last):
+            return None
         if not options.previews:
             self._conversation = conversation
             self._describe(conversation)

@@ -4,21 +4,23 @@ import asyncio
 import logging
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from floodmark import jsontext
 from floodmark.errors import Rejected, Unavailable
-from floodmark.history import TaskKey
 from floodmark.history.rendering import continuation
 from floodmark.jsontext import Json
 from floodmark.providers.recovery import Failure
 from floodmark_gateway.admission import Pass
 from floodmark_gateway.gate import Gate
 from floodmark_gateway.proxy.instalments import send_step
+from floodmark_gateway.proxy.joining import Joint, by_history, by_log
 from floodmark_gateway.proxy.links import Link, Links
+from floodmark_gateway.proxy.notes import Note, NoteKind, possible_notes, without_ephemeral
 from floodmark_gateway.proxy.options import Options
 from floodmark_gateway.proxy.reading import Reading
 from floodmark_gateway.proxy.recent import LastCall, Recent
+from floodmark_gateway.proxy.threads import WORKING, has_replies, thread_rows
 
 log = logging.getLogger("floodmark.proxy")
 
@@ -41,30 +43,45 @@ class Conversation:
         self._gate, self._memory, self._ticket = gate, memory, ticket
         self._options, self._reading = options, reading
         self._space = ""
-        self._stored_tip: str | None = None
+        self._stored_rows: list[str] = []
+        self._thread_rows: list[str] = []
+        self._notes: dict[NoteKind, Note] = {}
+        self._note: Note | None = None
         self._link: Link | None = None
         self._shown: list[bytes] | None = None
         self.context: Json = {}
         self.envelope = reading.envelope
 
-    async def prepare(self, last: LastCall | None) -> None:
-        """Takes the step, sending no more than the task lacks. Raises `Rejected`."""
-        if last and self._continues(last.link):
+    async def prepare(self, last: LastCall | None) -> bool:
+        """Takes the step, sending no more than the task lacks. False for a side request. Raises `Rejected`."""
+        reading, thread, links = self._reading, self._options.thread, self._memory.links
+        self._notes = await self._ticket.work(possible_notes, reading)
+        self._thread_rows = thread_rows(reading) if thread else []
+        if last and (joint := by_history(last.link, reading, self._notes)):
             self._space = last.space
-            if await self._follow(last.link):
-                return
-        links = self._memory.links
+            if await self._follow(joint):
+                return True
         self._space = await links.space(self._options.caller)
-        if (link := await links.find(self._space, self._reading)) and self._continues(link):
-            if await self._follow(link):
-                return
-            if (link := await self._caught_up(link)) and await self._follow(link):
-                return
-        self._stored_tip = None
+        found = await links.find(self._space, reading, [note.stem for note in self._notes.values()])
+        if joint := next(filter(None, (by_history(link, reading, self._notes) for link in found)), None):
+            if await self._follow(joint):
+                return True
+            # The link's replica may not have saved its last step yet.
+            if (joint := await self._by_log(joint.link)) and not joint.rewinds and await self._follow(joint):
+                return True
+        if thread:
+            link, working = await links.read(self._space, [self._thread_rows[0], WORKING])
+            if link and (joint := await self._by_log(link)) and await self._follow(joint):
+                return True
+            is_aside = not link and (working or (thread.of_known_agent and WORKING not in self._thread_rows))
+            if is_aside and not await self._ticket.work(has_replies, reading):
+                return False
+        self._stored_rows, self._note = [], None
         task_id = self._options.task_id or f"proxy-{uuid.uuid4().hex[:20]}"
         await self._take(await self._step(task_id, 0) | {"rewind": True}, None)
         await self.save()
         await links.sweep(time.time())
+        return True
 
     async def failed(self, failure: Failure) -> bool:
         """Reports the provider's error. True if there is a smaller context to send now."""
@@ -89,14 +106,18 @@ class Conversation:
 
     async def save(self) -> None:
         if self._link and not self._options.previews:
-            await self._memory.links.save(self._space, self._link, self._stored_tip)
-            self._stored_tip = self._link.tip
+            await self._memory.links.save(self._space, self._link, self._stored_rows, self._thread_rows)
+            self._stored_rows = self._link.rows
 
     def request(self, original: bytes, **options: object) -> bytes:
         """What to send to the provider."""
         envelope, context, shown = self._reading.envelope, self.context, self._shown or []
+        if self._note:
+            shown = without_ephemeral(envelope.provider, shown)
         if self._sets_partial_aside():
             shown = shown[: -len(continuation(context["partial"], envelope.provider.name))]
+        if self._note:
+            shown = self._note.added_to(envelope.provider, shown)
         # A limit that the caller did not set is added only to cure a refusal.
         lowered = not self._options.previews and any(each["kind"] == "reserve_lowered" for each in context["actions"])
         limit = context.get("max_output_tokens") if envelope.request.output_tokens or lowered else None
@@ -109,45 +130,32 @@ class Conversation:
         # A caller that only repeats its request expects a whole answer, as from the provider.
         return bool(self.context.get("partial")) and not self._options.continues
 
-    def _continues(self, link: Link) -> bool:
-        reading = self._reading
-        # The same words to another system prompt are another agent's.
-        another_agent = link.length == reading.length and link.preamble_digest != reading.preamble_digest
-        return reading.begins_with(link.length, link.tip) and not another_agent
-
-    async def _follow(self, link: Link) -> bool:
+    async def _follow(self, joint: Joint) -> bool:
         """False if the task has moved. The `parent` is what keeps two conversations out of one task."""
-        reading, self._stored_tip = self._reading, link.tip
-        same_preamble = link.preamble_digest == reading.preamble_digest
-        offset = reading.head_length + link.length if same_preamble else 0
-        step = await self._step(link.task_id, offset) | {"parent": link.context_id, "usage": link.usage}
+        reading, link = self._reading, joint.link
+        self._stored_rows, self._note = link.rows, self._notes.get(joint.note) if joint.note else None
+        held = min(joint.held, reading.length - bool(self._note))
+        offset = reading.head_length + held if link.preamble_digest == reading.preamble_digest else 0
+        step: Json = await self._step(link.task_id, offset) | {"parent": link.context_id, "usage": link.usage}
+        if self._note:
+            step |= {"messages": self._note.taken_from(step["messages"]), "ephemeral": self._note.text}
+        if joint.rewinds or not held:
+            step |= {"rewind": True} | ({"condensed": True} if joint.condenses else {})
         if self._options.continues and offset and not step["messages"]:
             del step["offset"]
         last = self._memory.recent.of_task(self._options.caller, link.task_id)
         try:
             await self._take(step, last.shown if last and last.link.context_id == link.context_id else None)
         except Rejected as refusal:
+            if refusal.code == "ephemeral_too_large":
+                return await self._follow(replace(joint, note=None))
             if refusal.code in _MOVED:
                 return False
             raise
         return True
 
-    async def _caught_up(self, link: Link) -> Link | None:
-        """For a link whose replica has not saved its last step: the link, if the log since is this history's too."""
-        reading, records = self._reading, self._gate.records
-        key = TaskKey(self._options.tenant, link.task_id)
-        try:
-            state = await records.existing(key)
-        except Rejected:
-            return None
-        if len(state.branch.spans) != 1 or not link.length <= state.branch.length <= reading.length:
-            return None
-        logged = await records.entries(key, state.branch.seqs(link.length))
-        sent = await self._ticket.work(reading.messages, reading.head_length + link.length)
-        digest = reading.envelope.provider.digest
-        if any(entry.digest != digest(message) for entry, message in zip(logged, sent, strict=False)):
-            return None
-        return link.model_copy(update={"context_id": state.last.outcome.id, "usage": None, "preamble_digest": ""})
+    async def _by_log(self, link: Link) -> Joint | None:
+        return await by_log(self._gate.records, self._options.tenant, link, self._reading)
 
     def _named(self, task_id: str) -> Json:
         options = self._options
@@ -192,6 +200,8 @@ class Conversation:
             length=reading.length,
             tip=reading.chain[-1],
             preamble_digest=reading.preamble_digest,
+            stems={kind: note.stem for kind, note in self._notes.items()},
+            note=self._note.kind if self._note else None,
         )
         if not self._options.previews:
             self._memory.recent.keep(self._options.caller, reading, self._link, self._space, self._shown)

@@ -3,15 +3,18 @@
 import hmac
 import secrets
 import time
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 
 from floodmark.jsontext import Json
 from floodmark.store import Rank, Store
 from floodmark.tasks.records import dump
+from floodmark_gateway.proxy.notes import NoteKind
 from floodmark_gateway.proxy.reading import Reading
 
 _SPACE, _INDEX = "proxy:1", "proxy/links"
+_STEM = "~"
 _KEPT_SECONDS = 30 * 86_400
 _LIKELY_MESSAGES = 16
 _SWEPT_LINKS = 16
@@ -26,6 +29,14 @@ class Link(BaseModel):
     tip: str
     preamble_digest: str
     usage: Json | None = None
+    stems: dict[NoteKind, str] = {}
+    """The history's digest without each ending that may have been a note."""
+    note: NoteKind | None = None
+    """The one that was taken for a note, and not logged."""
+
+    @property
+    def rows(self) -> list[str]:
+        return [self.tip, *(_STEM + stem for stem in self.stems.values())]
 
 
 class Links:
@@ -40,17 +51,20 @@ class Links:
             return await self.space(caller)
         return f"{_SPACE}:{hmac.digest(salt, caller, 'sha256').hex()[:32]}"
 
-    async def find(self, space: str, reading: Reading) -> Link | None:
-        """The longest known conversation that this history continues."""
-        tips = reading.chain[reading.head_length :][::-1]
+    async def find(self, space: str, reading: Reading, stems: Sequence[str]) -> list[Link]:
+        """The known conversations that this history may continue, the longest first. `stems` are its own."""
+        tips = [*stems, *reading.chain[reading.head_length :][::-1]]
         for some in (tips[:_LIKELY_MESSAGES], tips[_LIKELY_MESSAGES:]):
-            if some and (row := next(filter(None, await self._store.read(space, some)), None)):
-                return Link.model_validate_json(row)
-        return None
+            rows = await self.read(space, [prefix + tip for tip in some for prefix in ("", _STEM)]) if some else []
+            if found := [link for link in rows if link]:
+                return sorted(found, key=lambda link: -link.length)
+        return []
 
-    async def save(self, space: str, link: Link, replaced: str | None) -> None:
-        rows: dict[str, bytes | None] = {replaced: None} if replaced else {}
-        rows[link.tip] = dump(link)
+    async def read(self, space: str, names: Sequence[str]) -> list[Link | None]:
+        return [Link.model_validate_json(row) if row else None for row in await self._store.read(space, names)]
+
+    async def save(self, space: str, link: Link, replaced: Sequence[str], thread_rows: Sequence[str]) -> None:
+        rows: dict[str, bytes | None] = dict.fromkeys(replaced) | dict.fromkeys([*link.rows, *thread_rows], dump(link))
         now = time.time()
         ranks = [Rank(_INDEX, f"{space}/{tip}", now if row else None) for tip, row in rows.items()]
         await self._store.write(space, rows, ranks=ranks)

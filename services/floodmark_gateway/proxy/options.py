@@ -11,6 +11,7 @@ from floodmark.amounts import amount_of
 from floodmark.errors import Rejected
 from floodmark.settings import Settings
 from floodmark.wire import Format
+from floodmark_gateway.proxy.threads import Thread, thread_of
 from floodmark_gateway.proxy.wrapped import wrapped_in
 
 CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "openai-organization", "openai-project")
@@ -26,6 +27,7 @@ class Options:
     continues: bool
     """Go on from the text of a stream that was cut."""
     traceparent: str | None
+    thread: Thread | None
     caller: bytes
     """Conversations are followed only among requests for which this is the same."""
     assumes_window: bool = False
@@ -44,6 +46,9 @@ class Options:
         # A wrapped agent is one person's, and renews its login's token in the middle of a run.
         credentials = () if wrapped else map(headers.get, CREDENTIALS)
         who = [tenant, format, task_id, request.scope["query_string"], *credentials]
+        if thread := thread_of(headers):
+            who.append(thread.id)
+            task_id = f"{task_id}.{thread.sub_agent}" if task_id and thread.sub_agent else task_id
         return cls(
             tenant=tenant,
             task_id=task_id,
@@ -52,6 +57,7 @@ class Options:
             mode=mode or settings.proxy_mode or settings.policy(task_type).mode,
             continues=_choice(headers, "floodmark-continue", "true", "false") == "true",
             traceparent=headers.get("traceparent", b"")[:512].decode("latin-1") or None,
+            thread=thread,
             caller=hashlib.sha256(repr(who).encode()).digest(),
         )
 

@@ -43,8 +43,15 @@ class Reading:
     def begins_with(self, length: int, tip: str) -> bool:
         return 0 < length <= self.length and self.chain[self.head_length + length - 1] == tip
 
-    def messages(self, start: int) -> list[Json]:
-        return list(_messages(self.body, [len(self.envelope.before), *self.ends][start:]))
+    def messages(self, start: int, stop: int | None = None) -> list[Json]:
+        first = self.ends[start - 1] if start else len(self.envelope.before)
+        return list(_messages(self.body, [first, *self.ends[start:stop]]))
+
+    def has_reply_at(self, position: int) -> bool:
+        """Whether this message of the history after the head is the model's."""
+        at = self.head_length + position
+        found = self.messages(at, at + 1) if position < self.length else []
+        return any(isinstance(each, dict) and self.envelope.provider.side(each) == "assistant" for each in found)
 
     def shares(self, body: bytes, count: int) -> bool:
         """Whether `body` is the same up to the end of this many messages."""
@@ -58,6 +65,10 @@ class Reading:
         if self.shares(body, total := len(self.ends)):
             return total
         return bisect_left(range(1, total), True, key=lambda count: not self.shares(body, count))
+
+
+def chained(previous: str, digest: str) -> str:
+    return hashlib.sha256((previous + digest).encode()).hexdigest()[:32]
 
 
 def read_request(format: Format, body: bytes, earlier: Reading | None = None) -> Reading | None:
@@ -88,7 +99,7 @@ def _read(provider: Provider, body: bytes, earlier: Reading | None) -> Reading:
         opening = len(chain) == head_length
         in_head = opening and isinstance(message, dict) and provider.side(message) == "system"
         previous = chain[-1] if chain and (in_head or not opening) else ""
-        chain.append(hashlib.sha256((previous + provider.digest(message)).encode()).hexdigest()[:32])
+        chain.append(chained(previous, provider.digest(message)))
         head_length += in_head
     return Reading(
         _envelope(provider, before, body[ends[-1] if ends else start :], earlier), body, ends, head_length, chain

@@ -64,6 +64,7 @@ def conclude(placed: PlacedStep, decision: Decision, latency_ms: float) -> tuple
         emergency=decision.lessons.emergency,
         next_seq=record.outcome.appended[1],
         branch=held.branch,
+        condensed=placed.condensed,
         view=held.view.id,
         log_step=placed.number if placed.new or not before else before.log_step,
         growth_tokens=_growth(placed, result.draft),

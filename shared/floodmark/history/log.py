@@ -80,3 +80,12 @@ class Branch(BaseModel, frozen=True):
         if self.spans and self.spans[-1][1] == start:
             return type(self)(spans=(*self.spans[:-1], (self.spans[-1][0], end)))
         return type(self)(spans=(*self.spans, (start, end)))
+
+    def joined(self, other: "Branch") -> Self:
+        """They must have no message in common."""
+        return type(self)(spans=tuple(sorted(self.spans + other.spans))) if other.spans else self
+
+    def suffix(self, start: int) -> Self:
+        """From this position on."""
+        first = self.prefix(start).tip + 1
+        return type(self)(spans=tuple((max(low, first), end) for low, end in self.spans if end > first))

@@ -137,6 +137,8 @@ class TaskState(BaseModel):
     next_seq: int = 0
     branch: Branch = Branch()
     """The live branch. `last.frame.branch` may stop short of it."""
+    condensed: Branch = Branch()
+    """What the caller's own compactions have taken off the live branch."""
     view: int = 0
     log_step: int = 0
     """The last step that changed the log. A parent from before it is stale."""
@@ -157,6 +159,10 @@ class TaskState(BaseModel):
     @property
     def next_offset(self) -> int:
         return self.last.frame.head_length + self.branch.length
+
+    @property
+    def searched(self) -> Branch:
+        return self.branch.joined(self.condensed)
 
     @property
     def mode(self) -> Literal["govern", "shadow"]:

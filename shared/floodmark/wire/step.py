@@ -121,6 +121,8 @@ class Step(Request):
     """Branch here even if that looks like a mistake."""
     preview: bool = False
     """Answer as usual, but leave the task as it is. The reply's `context_id` cannot be a `parent`."""
+    condensed: bool = False
+    """The caller has compacted this history itself. What the branch leaves behind can still be searched."""
     delta: bool = False
     """With `parent`: reply with `keep` and only the messages that follow it."""
     mode: Literal["govern", "shadow"] | None = None

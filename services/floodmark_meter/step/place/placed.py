@@ -3,7 +3,17 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from floodmark.history import ContextRecipe, Entry, StepRecord, TaskKey, TaskOptions, TaskState, ephemeral, rendering
+from floodmark.history import (
+    Branch,
+    ContextRecipe,
+    Entry,
+    StepRecord,
+    TaskKey,
+    TaskOptions,
+    TaskState,
+    ephemeral,
+    rendering,
+)
 from floodmark.history.state import Learned
 from floodmark.recall_tool import RECALL_TOOL
 from floodmark.settings import Policy, Settings
@@ -79,6 +89,12 @@ class PlacedStep:
     def abandoned(self) -> list[int]:
         """The messages that this step branches away from."""
         return self.state.branch.seqs(self.draft.branch.length - len(self.new)) if self.state and self.new else []
+
+    @property
+    def condensed(self) -> Branch:
+        if not (self.state and self.step.condensed and self.new):
+            return self.state.condensed if self.state else Branch()
+        return self.state.condensed.joined(self.state.branch.suffix(self.draft.branch.length - len(self.new)))
 
     @property
     def resume_pins(self) -> list[str]:
