@@ -18,6 +18,7 @@ from floodmark_gateway.api.openapi import document
 from floodmark_gateway.gate import Gate
 from floodmark_gateway.pages import routes as pages
 from floodmark_gateway.proxy import routes as proxy
+from floodmark_gateway.proxy.bypass import Bypass
 from floodmark_gateway.proxy.conversation import Memory
 from floodmark_gateway.proxy.links import Links
 from floodmark_gateway.proxy.recent import Recent
@@ -58,6 +59,7 @@ def create_app(settings: Settings, records: Records, step: SendStep, recall: Rec
     app.state.upstream = Upstream(settings)
     app.state.summaries = ProxySummaries(settings, records, app.state.upstream)
     app.state.windows = Windows(settings, app.state.upstream)
+    app.state.bypass = Bypass(app.state.gate)
     app.state.memory = Memory(Links(records.store), Recent(settings.proxy_cache_bytes))
     for router in (proxy.router, api.router, pages.router, proxy.others):
         app.include_router(router)

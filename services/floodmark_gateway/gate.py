@@ -1,5 +1,7 @@
 """What every route starts from."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import Annotated, NamedTuple
 
@@ -13,13 +15,17 @@ from floodmark.tasks.records import Records
 from floodmark_gateway.access import Access
 from floodmark_gateway.admission import Admission, Pass
 from floodmark_gateway.replies import LARGE_BYTES
+from floodmark_gateway.standings import Standings
 from floodmark_gateway.waiting import WaitingRoom
 
 
 class Gate:
     def __init__(self, settings: Settings, records: Records, step: SendStep, recall: Recall, has_meter: bool) -> None:
-        self.settings, self.records, self.send_step = settings, records, step
-        self._recall, self._has_meter = recall, has_meter
+        self.settings, self.records, self.has_meter = settings, records, has_meter
+        self._step, self._recall = step, recall
+        self.standings = Standings()
+        # Apart from the lanes in which bodies are read, which a step that waits for the store must not hold up.
+        self._lanes: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.access, self.admission = Access(settings), Admission(settings)
         self.waiting = WaitingRoom(records, settings)
 
@@ -29,11 +35,15 @@ class Gate:
     def tasks(self, tenant: str) -> ServedTasks:
         return ServedTasks(self.records, tenant, self.send_step, self._recall, self.settings.step_timeout_seconds)
 
+    async def send_step(self, fields: Json, size_bytes: int = 0, /) -> Json:
+        self.standings.note(fields, context := await self._step(fields, size_bytes))
+        return context
+
     async def step(self, ticket: Pass, fields: Json, size_bytes: int) -> Json:
         """A meter in this process takes one of a tenant's large steps at a time, which leaves threads for others."""
-        if size_bytes < LARGE_BYTES or not self._has_meter:
+        if size_bytes < LARGE_BYTES or not self.has_meter:
             return await self.send_step(fields, size_bytes)
-        async with self.admission.lanes[ticket.tenant]:
+        async with self._lanes[ticket.tenant]:
             return await self.send_step(fields, size_bytes)
 
 

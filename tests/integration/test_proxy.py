@@ -284,7 +284,7 @@ async def test_a_slow_meter_neither_holds_up_a_shadowed_run_nor_splits_it():
 
 @pytest.mark.parametrize("trouble", [{"proxy_window": 200}, {"services": (), "step_timeout_seconds": 0.05}])
 async def test_floodmarks_own_trouble_is_a_clear_error_but_not_in_shadow_mode(trouble):
-    async with proxy(**trouble) as up:
+    async with proxy(proxy_bypass=False, **trouble) as up:
         with pytest.raises(openai.APIStatusError, match="Floodmark: "):
             await Agent("openai", up.url).ask()
         await Agent("openai", up.url, headers={"Floodmark-Mode": "shadow"}).ask()

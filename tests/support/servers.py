@@ -2,12 +2,13 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from importlib.util import find_spec
 
 import pytest
@@ -71,6 +72,16 @@ class RedisServer:
         if self._container:
             self._container.stop()
         self._process = self._container = None
+
+    @contextmanager
+    def frozen(self):
+        """Its connections stay open, and nothing is answered."""
+        box = self._container.get_wrapped_container() if self._container else None
+        box.pause() if box else self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            box.unpause() if box else self._process.send_signal(signal.SIGCONT)
 
     def restart(self, *, empty=False):
         """Kill and start. Data is kept only by a `persistent` server, and not if `empty`."""

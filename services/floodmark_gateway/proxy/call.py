@@ -18,6 +18,7 @@ from floodmark.wire import Format
 from floodmark_gateway.admission import Pass, hang_up
 from floodmark_gateway.gate import gate_of
 from floodmark_gateway.proxy import errors
+from floodmark_gateway.proxy.bypass import Bypass, Bypassed
 from floodmark_gateway.proxy.conversation import Conversation, Memory
 from floodmark_gateway.proxy.options import Options
 from floodmark_gateway.proxy.reading import read_request
@@ -44,6 +45,7 @@ class ProxiedCall(Response):
         self._upstream: Upstream = request.app.state.upstream
         self._memory: Memory = request.app.state.memory
         self._windows: Windows = request.app.state.windows
+        self._bypass: Bypass = request.app.state.bypass
         self._counts = counts
         self._conversation: Conversation | None = None
 
@@ -53,7 +55,11 @@ class ProxiedCall(Response):
             with self._gate.admit(self._request, bearer=False) as ticket:
                 self._address = self._upstream.address(self._request)
                 self._body = await ticket.body(self._request, self._gate.admission.history_bytes)
-                await (self._serve(ticket, self._format) if self._format else self._while_awaited(self._pass_on()))
+                try:
+                    await (self._serve(ticket, self._format) if self._format else self._while_awaited(self._pass_on()))
+                except Bypassed:
+                    self._relay.own_headers = [(b"floodmark-mode", b"bypassed")]
+                    await self._while_awaited(self._pass_on())
         except FloodmarkError as error:
             await self._relay.whole(errors.refusal(self._provider, error))
         if conversation := self._conversation:
@@ -103,7 +109,8 @@ class ProxiedCall(Response):
             return None
         options = await self._windows.settled(options, self._request, reading.envelope.request)
         conversation = Conversation(self._gate, self._memory, ticket, options, reading)
-        if not await conversation.prepare(last):
+        likely_task_id = last.link.task_id if last else None
+        if not await self._bypass.around(conversation.prepare(last), conversation, options, reading, likely_task_id):
             return None
         if not options.previews:
             self._conversation = conversation

@@ -50,6 +50,9 @@ class Conversation:
         self._link: Link | None = None
         self._shown: list[bytes] | None = None
         self.context: Json = {}
+        self.new_task_id = f"proxy-{uuid.uuid4().hex[:20]}"
+        self.task_id: str | None = None
+        """Of the step that was sent last, answered or not."""
         self.envelope = reading.envelope
 
     async def prepare(self, last: LastCall | None) -> bool:
@@ -77,7 +80,7 @@ class Conversation:
             if is_aside and not await self._ticket.work(has_replies, reading):
                 return False
         self._stored_rows, self._note = [], None
-        task_id = self._options.task_id or f"proxy-{uuid.uuid4().hex[:20]}"
+        task_id = self._options.task_id or self.new_task_id
         await self._take(await self._step(task_id, 0) | {"rewind": True}, None)
         await self.save()
         await links.sweep(time.time())
@@ -181,7 +184,7 @@ class Conversation:
 
     async def _take(self, step: Json, parent_shown: list[bytes] | None) -> None:
         reading, offset = self._reading, step.get("offset", len(self._reading.ends))
-        step["delta"] = parent_shown is not None
+        step["delta"], self.task_id = parent_shown is not None, step["task_id"]
         size_bytes = reading.ends[-1] - reading.ends[offset - 1] if offset else len(reading.body)
         context = await send_step(self._gate, self._ticket, step, size_bytes)
         if context.get("error", {}).get("code") == "unknown_field" and step.get("serves_recall"):

@@ -11,7 +11,7 @@ from floodmark_gateway.admission import Pass
 from floodmark_gateway.gate import Gate
 
 _INSTALMENT_BYTES = MAX_BODY_BYTES // 2
-_SAID_ONCE = ("usage", "rewind", "system", "tools")
+_SAID_ONCE = ("usage", "rewind", "condensed", "system", "tools")
 
 
 async def send_step(gate: Gate, ticket: Pass, step: Json, size_bytes: int) -> Json:

@@ -72,6 +72,11 @@ class GatewaySettings(BaseModel):
     proxy_mode: Literal["govern", "shadow"] | None = Field(
         default=None, description="`shadow`: the proxy changes no request, and only reports. Unset: as `mode`."
     )
+    proxy_bypass: bool = Field(
+        default=True,
+        description="While the store or the meter is down, a request that evidently fits goes to the provider as it "
+        "came. `false`: it gets 503, so that no call goes unrecorded.",
+    )
     proxy_cache_bytes: PositiveInt = Field(
         default=128 << 20, description="Recent requests that one proxy keeps, so that it reads only what is new."
     )

@@ -16,6 +16,7 @@ __all__ = [
     "current_traceparent",
     "record_alert",
     "record_block",
+    "record_bypass",
     "record_outcome",
     "record_rejection",
     "span",
@@ -33,6 +34,11 @@ def record_outcome(outcome: Outcome) -> None:
 def record_rejection(code: str) -> None:
     if sinks.metrics:
         sinks.metrics.rejection(code)
+
+
+def record_bypass(cause: str) -> None:
+    if sinks.metrics:
+        sinks.metrics.bypass(cause)
 
 
 def record_block(block: Summary) -> None:

@@ -47,6 +47,7 @@ class Metrics:
         self._summary_tokens = counter("floodmark.summary.tokens", "{token}", "What summaries cover, take and cost.")
         self._alerts = counter("floodmark.alerts", "{alert}", "Attempts to deliver an alert.")
         self._responses = counter("floodmark.http.responses", "{response}", "The gateway's answers, by status.")
+        self._bypasses = counter("floodmark.bypasses", "{request}", "Proxied requests that went round an outage.")
         self._context = histogram("floodmark.context.tokens", "{token}", "The input of each context.", _TOKENS)
         self._usage = histogram("floodmark.usage.tokens", "{token}", "Tokens a call, as providers report.", _TOKENS)
         self._water = histogram("floodmark.water.level", "", "A context's share of its window.", _SHARES)
@@ -98,6 +99,9 @@ class Metrics:
 
     def rejection(self, code: str) -> None:
         self._rejections.add(1, {"code": code})
+
+    def bypass(self, cause: str) -> None:
+        self._bypasses.add(1, {"cause": cause})
 
     def block(self, block: Summary) -> None:
         summariser = {"summariser": self._model(block.summariser)}
