@@ -16,7 +16,7 @@ class Bench:
 
     def __init__(self, settings=None, **defaults):
         self._runner = asyncio.Runner()
-        self.runtime = Host(load_settings(store=":memory:", **(settings or {})))
+        self.runtime = Host(load_settings(store=":memory:", **({"recall_deadline_seconds": 0.001} | (settings or {}))))
         self.tasks = Tasks(self.runtime.records)
         self.defaults = {"task_id": uuid.uuid4().hex, "model": "gpt-4o", **defaults}
         self.task_id = self.defaults["task_id"]

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from floodmark import jsontext
 from floodmark.history import Branch, Note, View, rendering
-from floodmark.history.view import OWN_MESSAGE, WHOLE_MESSAGE, NoteKind, ReplacementKind
+from floodmark.history.view import OWN_MESSAGE, WHOLE_MESSAGE, NoteKind
 from floodmark.jsontext import Json
 from floodmark.providers import Provider
 from floodmark.tokens.counter import MESSAGE_TOKENS, TokenCounter
@@ -119,43 +119,34 @@ class Draft:
         self._part_tokens[logged.seq] = tokens
         self._shown.pop(logged.seq, None)
 
-    def replace_part(
-        self, logged: LoggedMessage, part: int, text: str | None, kind: ReplacementKind | None = None
-    ) -> int:
+    def replace_part(self, logged: LoggedMessage, part: int, text: str | None) -> int:
         """The tokens freed. A replacement that would free none is not put on."""
-        seq, tokens = logged.seq, self._replacement_tokens(logged, part, text)
-        freed = self._part_tokens[seq][part] - tokens
+        tokens = self._replacement_tokens(logged, part, text)
+        freed = self._part_tokens[logged.seq][part] - tokens
         if freed <= 0 and text is not None and logged.parts[part].kind != "media":
             return 0
-        self.replace_parts(logged, {part: text}, kind, {part: tokens})
+        self._replace(logged.seq, {part: text}, {part: tokens})
         return freed
 
-    def replace_parts(
-        self,
-        logged: LoggedMessage,
-        texts: Mapping[int, str | None],
-        kind: ReplacementKind | None = None,
-        counts: Mapping[int, int] | None = None,
-    ) -> None:
-        view, seq, old = self.edit(), logged.seq, self._part_tokens[logged.seq]
-        view.faces[seq] = view.faces.get(seq, {}) | dict(texts)
-        kinds = {at: each for at, each in view.kinds.pop(seq, {}).items() if at not in texts}
-        if kinds := kinds | (dict.fromkeys(texts, kind) if kind else {}):
-            view.kinds[seq] = kinds
-        counts = counts or {at: self._replacement_tokens(logged, at, text) for at, text in texts.items()}
+    def replace_parts(self, logged: LoggedMessage, texts: Mapping[int, str]) -> None:
+        self._replace(logged.seq, texts, {at: self._replacement_tokens(logged, at, text) for at, text in texts.items()})
+
+    def _replace(self, seq: int, texts: Mapping[int, str | None], counts: Mapping[int, int]) -> None:
+        faces, old = self.edit().faces, self._part_tokens[seq]
+        faces[seq] = faces.get(seq, {}) | dict(texts)
         self._part_tokens[seq] = tokens = [counts.get(at, n) for at, n in enumerate(old)]
         self.tokens += sum(tokens) - sum(old)
         self._shown.pop(seq, None)
 
-    def kind_of(self, seq: int, part: int) -> ReplacementKind | None:
-        return self.view.kinds.get(seq, {}).get(part)
+    def note_tokens(self, kind: NoteKind) -> int:
+        return sum(self.counter.count(n.text) for notes in self.view.notes.values() for n in notes if n.kind == kind)
 
     def fold(self, exchange: Exchange) -> None:
         view = self.edit()
         self.tokens -= self.size(exchange)
         for logged in exchange:
             self.logged_bytes -= logged.entry.size_bytes
-            for table in (self.logged, self._part_tokens, self._shown, view.faces, view.kinds, view.notes):
+            for table in (self.logged, self._part_tokens, self._shown, view.faces, view.notes):
                 table.pop(logged.seq, None)
             self._recount_notes(logged.seq)
 
@@ -267,4 +258,4 @@ class Draft:
 
 def _editable(view: View) -> View:
     """The tables' values are replaced and never changed in place, so they can be shared."""
-    return view.model_copy(update={name: getattr(view, name).copy() for name in ("faces", "kinds", "notes", "clamped")})
+    return view.model_copy(update={name: getattr(view, name).copy() for name in ("faces", "notes", "clamped")})

@@ -8,7 +8,7 @@ from floodmark_meter.context.budget import HistoryBudget
 from floodmark_meter.context.draft import Draft
 from floodmark_meter.ladder.intake import Clamper
 from floodmark_meter.ladder.machine import Rung, Signal, follow
-from floodmark_meter.ledger.state import Ledger
+from floodmark_meter.ledger.state import Ledger, Line
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,18 @@ class Attempt:
     serves_recall: bool = False
     may_clamp_instruction: bool = False
     may_pause_for_thrashing: bool = True
-    has_summary_model: bool = False
     max_tokens: int | None = None
     """In an emergency, the most that the history may keep. 0 asks for the minimal state."""
     ledger: Ledger = field(default_factory=Ledger)
     ready_blocks: list[Summary] = field(default_factory=list)
     actions: list[Action] = field(default_factory=list)
+    is_asked_for: bool = False
+    hint: str = ""
+    """What a compaction is to favour."""
+    staying: list[Line] = field(default_factory=list)
+    """The lines of the messages that a compaction leaves in the context."""
+    shown_whole: list[int] = field(default_factory=list)
+    """The folded messages that the ledger shows in full."""
     compacted: bool = False
     paused_by: Signal | None = None
 
@@ -55,9 +61,3 @@ class Attempt:
     def result(self) -> LadderResult:
         level = self.rung if self.rung is Rung.PAUSE else self.draft.view.level
         return LadderResult(self.draft, self.budget, level, self.compacted, self.ledger, tuple(self.actions))
-
-    def show_ledger(self) -> None:
-        seat = self.draft.opening_seat()
-        self.draft.remove_notes("ledger")
-        if note := self.ledger.note():
-            self.draft.add_note(seat, "ledger", note)

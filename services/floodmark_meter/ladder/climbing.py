@@ -32,48 +32,30 @@ def is_worth_keeping(before_tokens: int, attempt: Attempt) -> bool:
 
 
 def climb(attempt: Attempt) -> None:
-    """L3 has no work here: its passages are fetched once the level says so."""
-    if not attempt.draft.logged:
-        if attempt.draft.tokens > attempt.budget.ceiling:
-            attempt.pause(Signal.CANNOT_FIT)
-        return
-    signal: Signal | None = Signal.OVER_MARK
-    while signal:
-        if (rung := follow(attempt.rung, signal)) is Rung.PAUSE:
-            attempt.pause(signal)
-            return
-        if rung > attempt.budget.policy.max_level:
-            break
-        attempt.rung, signal = rung, _RUNGS[rung](attempt) if rung in _RUNGS else None
-    _settle(attempt)
-
-
-def _trim(attempt: Attempt) -> Signal | None:
-    looping = _is_looping(attempt)
-    trim(attempt)
-    attempt.ledger.weighed_seq = attempt.draft.branch.tip
-    if attempt.draft.tokens > attempt.budget.ceiling:
-        return Signal.CANNOT_FIT
-    if looping:
-        return Signal.THRASHING
-    wants_blocks = attempt.ledger.overflowed or (attempt.has_summary_model and attempt.ledger.folded)
-    return Signal.LEDGER_FULL if wants_blocks and attempt.max_tokens is None else None
-
-
-def _summarise(attempt: Attempt) -> Signal | None:
-    adopt_blocks(attempt)
-    return Signal.BLOCKS_FULL if attempt.ledger.blocks_left else None
-
-
-_RUNGS = {Rung.TRIM: _trim, Rung.SUMMARISE: _summarise}
+    """Blocks are taken in first, so that one choice is made among their lines and the ledger's own."""
+    draft, ledger, looping = attempt.draft, attempt.ledger, _is_looping(attempt)
+    if draft.logged:
+        if attempt.budget.policy.max_level >= Rung.SUMMARISE:
+            adopt_blocks(attempt)
+        trim(attempt)
+        ledger.weighed_seq = draft.branch.tip
+    if draft.tokens > attempt.budget.ceiling:
+        attempt.pause(Signal.CANNOT_FIT)
+    elif looping:
+        attempt.pause(Signal.THRASHING)
+    elif draft.logged:
+        _settle(attempt)
 
 
 def _settle(attempt: Attempt) -> None:
-    """A view's level is the deepest rung that it relies on, which an earlier compaction may have reached."""
-    view, ledger = attempt.draft.edit(), attempt.ledger
-    depth = min(3 if ledger.blocks_left else 2 if ledger.blocks else 1, attempt.budget.policy.max_level)
-    view.level = follow(Rung.PASS, *(Signal.OVER_MARK, Signal.LEDGER_FULL, Signal.BLOCKS_FULL)[:depth])
-    view.summarised = [(block.first, block.last) for block in ledger.blocks]
+    """L3 has no work here: its passages are fetched once the level says so."""
+    view, ledger, signals = attempt.draft.edit(), attempt.ledger, [Signal.OVER_MARK]
+    if ledger.overflowed and (ledger.notes_left or not ledger.notes_shown):
+        signals += [Signal.LEDGER_FULL, Signal.BLOCKS_FULL]
+    elif ledger.notes_shown:
+        signals += [Signal.LEDGER_FULL]
+    view.level = attempt.rung = follow(attempt.rung, *signals[: attempt.budget.policy.max_level])
+    view.summarised = ledger.summarised if ledger.notes_shown else []
     view.settled_tokens, attempt.compacted = attempt.draft.tokens, True
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
+from floodmark.facts.envelopes import opened
 from floodmark.history import ref_of
 from floodmark.recall_tool import RECALL_TOOL
 from floodmark.strategies.clamp import Clamp, OversizedResult
@@ -12,11 +12,8 @@ from floodmark_meter import clamp
 from floodmark_meter.context.draft import Draft, Exchange
 from floodmark_meter.context.messages import LoggedMessage
 from floodmark_meter.context.outputs import Output, outputs_of
-from floodmark_meter.ledger.finds import best_names, finds_in
 
 SMALLEST_CLAMP_TOKENS = 60
-# A clamped result lists names from what it leaves out, unless that is so large that any list would be a lottery.
-_NAMES_SHARE, _NAMED_RATIO = 0.15, 30
 _NO_LIMIT = ToolLimit()
 
 
@@ -57,26 +54,17 @@ class Clamper:
         return clamp.shorten_with(self.plugged, result)
 
     def _shortened(self, draft: Draft, output: Output, max_tokens: int, tokens: int) -> str:
-        limit, count = self.limit(output.tool), draft.counter.count
-        cut = partial(
-            clamp.shorten_result,
-            output.part.text,
+        limit = self.limit(output.tool)
+        return clamp.shorten_result(
+            opened(output.part.text)[0],
             max_tokens=max_tokens,
-            count=count,
+            count=draft.counter.count,
             ref=ref_of(output.logged.seq),
             kind=limit.kind,
             fields=limit.fields,
             tokens=tokens,
+            hint=f"Call {RECALL_TOOL} with this ref to read it." if self.can_recall else "A narrower call gets a part.",
         )
-        hint = f"Call {RECALL_TOOL} with this ref to read it." if self.can_recall else "A narrower call gets a part."
-        replacement = cut(hint=hint)
-        if limit.fields or tokens > _NAMED_RATIO * max_tokens:
-            return replacement
-        found = {
-            name: weight for name, weight in finds_in(output.part.text, "output").items() if name not in replacement
-        }
-        names = best_names(found, int(_NAMES_SHARE * max_tokens), count)
-        return cut(hint=f"{hint} The rest names: {' '.join(names)}") if names else replacement
 
     def admit(
         self, draft: Draft, messages: Iterable[LoggedMessage], first_seq: int, max_tokens: int, room: int

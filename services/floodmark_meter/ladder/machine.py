@@ -15,7 +15,7 @@ class Rung(IntEnum):
 class Signal(Enum):
     OVER_MARK = "over the start mark"
     LEDGER_FULL = "the ledger outgrew its share"
-    BLOCKS_FULL = "the blocks outgrew their share"
+    BLOCKS_FULL = "the blocks outgrew theirs, or there are none"
     CANNOT_FIT = "required state cannot fit"
     THRASHING = "compactions without progress"
     REFUSED = "the provider refused the minimal state"

@@ -2,13 +2,13 @@
 
 import math
 
+from floodmark.facts.reading import shorten
 from floodmark.history import quoted, ref_of, refs_of
 from floodmark.jsontext import Json
 from floodmark.wire import Pause
 from floodmark_meter.context.calls import ToolCall
 from floodmark_meter.context.draft import Draft
 from floodmark_meter.ladder.attempt import Attempt
-from floodmark_meter.ledger.lines import describe_call, one_line
 
 _MOST_DONE = 8
 _MOST_REFS = 20
@@ -50,7 +50,7 @@ def pause_for(reason: str, pause_id: str, whole: Draft, attempt: Attempt) -> Pau
         reason=reason,
         message=message,
         done=_done(whole),
-        open=[one_line(instruction.words, _OPEN_CHARACTERS)] if instruction else [],
+        open=[shorten(instruction.words, _OPEN_CHARACTERS)] if instruction else [],
         refs=list(dict.fromkeys(spans + refs_of([instruction.seq] if instruction else [])))[-_MOST_REFS:],
         options=options,
     )
@@ -59,9 +59,9 @@ def pause_for(reason: str, pause_id: str, whole: Draft, attempt: Attempt) -> Pau
 def _done(draft: Draft) -> list[str]:
     done: dict[str, int] = {}
     for logged in reversed(draft.logged.values()):
-        calls = [describe_call(ToolCall.read(part)) for part in reversed(logged.parts) if part.kind == "call"]
+        calls = [ToolCall.read(part).description for part in reversed(logged.parts) if part.kind == "call"]
         said = " ".join(part.text for part in logged.parts if part.kind == "text").strip()
-        for step in calls or ([one_line(said, 120)] if said and logged.entry.side == "assistant" else []):
+        for step in calls or ([shorten(said, 120)] if said and logged.entry.side == "assistant" else []):
             done.setdefault(step, logged.seq)
         if len(done) >= _MOST_DONE:
             break

@@ -1,23 +1,24 @@
-"""L2: asks for block summaries ahead of need, and adopts those that are ready."""
+"""L2: asks for block summaries ahead of need, and takes the lines of those that are ready into the ledger."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from floodmark.history import Branch, ref_of
 from floodmark.wire import Action, SummaryRequest
 from floodmark_meter.context.budget import HistoryBudget
 from floodmark_meter.context.draft import Exchange
 from floodmark_meter.ladder.attempt import Attempt
+from floodmark_meter.ledger.state import Line, Statement
+from floodmark_meter.ledger.tuning import TUNING
 
 MOST_REQUESTS = 12
+_REMEMBERED_RANGES = 200
 _BLOCKS_IN_SHARE = 3
-_SMALLEST_BLOCK_TOKENS, _LARGEST_BLOCK_TOKENS = 150, 1500
+_SMALLEST_BLOCK_TOKENS, _LARGEST_BLOCK_TOKENS = 150, 3000
 # A block must free clearly more than it costs.
-_LEAST_RATIO = 6
+_LEAST_RATIO, _USUAL_RATIO = 6, 10
 _RANGE_SHARE = 0.4
-
-
-def block_tokens(budget: HistoryBudget) -> int:
-    return min(budget.share(budget.policy.summary_share) // _BLOCKS_IN_SHARE, _LARGEST_BLOCK_TOKENS)
+_NOTE_HEAD_TOKENS = 6
 
 
 def least_range_tokens(budget: HistoryBudget, stage_ended: bool) -> int:
@@ -40,7 +41,8 @@ def requests_for(
         last = exchange[-1].entry
         source = last.running_tokens - tokens
         if source >= least_range_tokens(budget, ended and exchange is finished[-1]):
-            size = max(min(block_tokens(budget), source // _LEAST_RATIO), _SMALLEST_BLOCK_TOKENS)
+            share = budget.share(budget.policy.summary_share) // _BLOCKS_IN_SHARE
+            size = max(min(share, source // _USUAL_RATIO, _LARGEST_BLOCK_TOKENS), _SMALLEST_BLOCK_TOKENS)
             [first] = branch.seqs(start, start + 1)
             requests.append(
                 SummaryRequest(first=first, last=last.seq, stage=stage, source_tokens=source, max_tokens=size)
@@ -50,25 +52,23 @@ def requests_for(
 
 
 def adopt_blocks(attempt: Attempt) -> None:
-    """A block that came twice, or for another branch, or for a range that is still shown, is passed over."""
-    draft, ledger, before = attempt.draft, attempt.ledger, attempt.draft.tokens
-    folded_to = ledger.folded.last if ledger.folded else -1
-    adopted = [
-        block
-        for block in attempt.ready_blocks
-        if block.last <= folded_to
-        and draft.branch.position(block.last) is not None
-        and not any(block.first <= other.last and other.first <= block.last for other in ledger.blocks)
-    ]
-    if not adopted:
-        return
-    old = ledger.blocks
-    ledger.blocks = sorted(old + adopted, key=lambda block: block.first)
-    share = max(attempt.budget.share(attempt.budget.policy.summary_share), _SMALLEST_BLOCK_TOKENS)
-    # Adopting must not bring the next compaction much nearer.
-    share = min(share, sum(block.tokens for block in old) + max(attempt.budget.start - before, 0) // 3)
-    while sum(block.tokens for block in ledger.blocks) > share:
-        ledger.blocks, ledger.blocks_left = ledger.blocks[1:], ledger.blocks_left or bool(old)
-    attempt.show_ledger()
-    if refs := [ref_of(block.first, block.last) for block in adopted if block in ledger.blocks]:
-        attempt.actions.append(Action(kind="summarised", refs=refs, tokens=max(draft.tokens - before, 0)))
+    """A block that came twice, or for another branch, is passed over. Its lines wait until their messages fold."""
+    draft, ledger, refs, tokens = attempt.draft, attempt.ledger, [], 0
+    for block in attempt.ready_blocks:
+        overlaps = any(block.first <= last and first <= block.last for first, last in ledger.summarised)
+        if overlaps or draft.branch.position(block.last) is None or not block.lines:
+            continue
+        at = next((line.at for line in ledger.account if line.seq >= block.first), draft.last_exchange()[0].entry.at)
+        for seq, lines in groupby(block.lines, lambda line: line.seq):
+            statements = tuple(
+                Statement(
+                    n, "", each.text, draft.counter.count(each.text) + 1, TUNING.vital if each.vital else TUNING.note
+                )
+                for n, each in enumerate(lines)
+            )
+            ledger.waiting.append(Line(seq, at, "note", "note:", _NOTE_HEAD_TOKENS, statements=statements))
+            tokens += sum(each.tokens for each in statements)
+        ledger.summarised = [*ledger.summarised, (block.first, block.last)][-_REMEMBERED_RANGES:]
+        refs.append(ref_of(block.first, block.last))
+    if refs:
+        attempt.actions.append(Action(kind="summarised", refs=refs, tokens=tokens))

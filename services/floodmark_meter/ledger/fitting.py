@@ -1,96 +1,130 @@
-"""Chooses the lines and finds that a ledger has room for."""
+"""Decides what the ledger shows: standing state, the user's words, the working set, then the best statements."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from floodmark_meter.ledger.lines import NOTABLE_WEIGHT, Find, Line
+from floodmark_meter.ledger import standing
+from floodmark_meter.ledger.selection import HEAD, Ranking
+from floodmark_meter.ledger.splitting import Count, split
+from floodmark_meter.ledger.state import Kind, Line
+from floodmark_meter.ledger.terms import terms_of
+from floodmark_meter.ledger.user_words import choose_rules
+from floodmark_meter.ledger.working_set import spare
 
-# A line this many messages old is worth half of a new one.
-_HALF_WORTH_MESSAGES = 200
-_SHOWN_WORTH = 0.1
-_TOOL_TOKENS = 2
-_REPEAT_WORTH = 0.5
-# Worth for each token, over which a line may go beyond the ledger's usual share.
-_PRECIOUS, _STRETCH = 0.35, 2.5
-# And under which it is kept only while the ledger is small: every step pays for it.
-_SLIGHT, _SMALL_TOKENS = 0.08, 2000
-
-
-def line_tokens(lines: Iterable[Line]) -> int:
-    return sum(line.tokens + sum(find.tokens for find in line.finds) for line in lines)
+# How much more is kept than shown.
+_RESERVE = 1.4
 
 
-def merged(lines: Iterable[Line]) -> list[Line]:
-    """In order. The latest call on a target stands for them all, and a name stands once, with their weight."""
-    latest: dict[object, Line] = {}
-    for line in sorted(lines, key=lambda line: line.seq):
-        stands_alone = line.weight >= NOTABLE_WEIGHT or line.action.endswith("()")
-        key = (line.seq, line.action) if stands_alone else line.file or line.action
-        latest[key] = _joined(earlier, line) if (earlier := latest.pop(key, None)) else line
-    weights: dict[str, float] = {}
-    holders: dict[str, tuple[int, Find]] = {}
-    for at, line in enumerate(latest.values()):
-        for find in line.finds:
-            before = weights.get(find.text, 0)
-            weights[find.text] = max(before, find.weight) + _REPEAT_WORTH * min(before, find.weight)
-            if find.text not in holders or not find.tokens or holders[find.text][1].tokens:
-                holders[find.text] = at, find
-    return [
-        replace(
-            line,
-            finds=tuple(
-                Find(f.text, f.tokens, round(weights[f.text], 2))
-                for f in line.finds
-                if holders[f.text][1] is f and holders[f.text][0] == at
-            ),
-        )
-        for at, line in enumerate(latest.values())
-    ]
+@dataclass(frozen=True)
+class Allowance:
+    """In tokens. Standing state and rules may go beyond `total`."""
+
+    total: int
+    usual: int
+    """What `total` is when no large message crowds the context."""
+    standing: int
+    always: int
+    words: int
+    rules: int
+    least_statements: int
+    most_statements: int
+    notes: int
 
 
-def _joined(earlier: Line, line: Line) -> Line:
-    own = line.action + line.outcome
-    finds = (*(find for find in earlier.finds if find.tokens or find.text in own), *line.finds)
-    (before, _, _), (tools, bracket, target) = earlier.action.partition("("), line.action.partition("(")
-    others = [tool for tool in before.split("+") if tool not in tools.split("+")] if line.file else []
-    action = "+".join([*others, tools]) + bracket + target
-    return replace(line, action=action, tokens=line.tokens + _TOOL_TOKENS * len(others), finds=finds)
+@dataclass(frozen=True)
+class Fitted:
+    shown: list[Line]
+    kept: list[Line]
 
 
-def fit_lines(lines: list[Line], usual_tokens: int, shown: Collection[str] = ()) -> list[Line]:
-    """Keeps what is worth most for its tokens. `shown` holds the names that the context shows elsewhere."""
-    if line_tokens(lines) <= min(usual_tokens, _SMALL_TOKENS):
-        return lines
-    ranked = [offer for at, line in enumerate(lines) for offer in _offers(at, line, lines[-1].seq - line.seq, shown)]
-    kept: dict[int, set[int]] = {}
+def fit(
+    account: Sequence[Line],
+    staying: Sequence[Line],
+    allowance: Allowance,
+    scores: dict[str, float],
+    count: Count,
+    hint: str = "",
+) -> Fitted:
+    """`staying` are the lines of the messages that the context shows itself."""
+    lines, tip = _without_superseded(account, staying), max(line.seq for line in (*account, *staying))
+    whole = _standing(lines, allowance)
+    free = allowance.total - _tokens(whole)
+    turns = {at: line for at, line in enumerate(lines) if line.kind in ("user", "system") and line.text is not None}
+    has_excerpts = any(line.kind == "user" and line.text is None for line in lines)
+    if not has_excerpts and _tokens(turns) <= min(allowance.words, free // 2):
+        whole, free = whole | turns, free - _tokens(turns)
+    lines = [split(line, count) if at in turns and at not in whole else line for at, line in enumerate(lines)]
+    taken, rules_tokens = choose_rules(dict(enumerate(lines)), allowance.rules)
+    free -= rules_tokens
+    others = {at: line for at, line in enumerate(lines) if at not in whole}
+    passages = spare(others, [*staying, *whole.values()], scores, tip, free - allowance.least_statements)
+    whole, free = whole | passages, min(free - _tokens(passages), allowance.most_statements)
+    # What stands is kept for a roomier step even if this one cannot show it.
+    unshown = {at: lines[at] for at in _standing(lines, replace(allowance, standing=allowance.usual // 2))}
+    originals = {at: lines[at] for at in whole} | unshown
+    lines = [_gap(line) if at in whole else split(line, count) for at, line in enumerate(lines)]
+    own = [terms_of(line.text or "") for line in (*staying, *whole.values()) if line.kind != "call"]
+    ranking = Ranking(lines, frozenset[str]().union(*own), hint, tip)
+    caps: dict[Kind, int] = {"user": allowance.words - rules_tokens, "note": allowance.notes}
+    reserve = int(_RESERVE * max(free, min(allowance.usual, allowance.most_statements) - _tokens(passages)))
+    shown: dict[int, set[int]] | None = None
     spent = 0
-    for density, _, at, n in sorted(ranked, reverse=True):
-        cost = lines[at].finds[n].tokens if n >= 0 else lines[at].tokens
-        allowed = (
-            _STRETCH * usual_tokens
-            if density >= _PRECIOUS
-            else usual_tokens
-            if density >= _SLIGHT
-            else min(usual_tokens, _SMALL_TOKENS)
-        )
-        if (n < 0 or at in kept) and spent + cost <= allowed:
+    for at, bundle, cost in ranking.best_first(taken):
+        if shown is None and spent + cost > free:
+            shown = {at: chosen.copy() for at, chosen in taken.items()}
+        if spent + cost > reserve:
+            break
+        if cost <= caps.get(kind := lines[at].kind, cost):
+            taken.setdefault(at, set()).update(bundle)
             spent += cost
-            kept.setdefault(at, set()).add(n)
+            if kind in caps:
+                caps[kind] -= cost
+    shown = taken if shown is None else shown
+    stops = [line.seq for line in staying]
+    return Fitted(_thinned(lines, whole, shown, stops), _thinned(lines, originals, taken, stops))
+
+
+def _tokens(lines: Mapping[int, Line]) -> int:
+    return sum(line.head_tokens + line.text_tokens for line in lines.values())
+
+
+def _without_superseded(account: Sequence[Line], staying: Sequence[Line]) -> list[Line]:
+    """An outdated list or plan would mislead, so nothing of it stays."""
+    everything = sorted((*account, *staying), key=lambda line: line.seq)
+    outdated = {id(everything[at]) for at in standing.superseded(everything)}
     return [
-        replace(line, finds=tuple(find for n, find in enumerate(line.finds) if n in kept[at] or not find.tokens))
-        for at, line in enumerate(lines)
-        if at in kept
+        line if id(line) not in outdated else replace(line, standing="") if "/" in line.standing else _gap(line)
+        for line in account
     ]
 
 
-def _offers(at: int, line: Line, age: int, shown: Collection[str]) -> list[tuple[float, bool, int, int]]:
-    """Worth for each token, of the line (-1) and of each find. A line is as good as it is with its best finds."""
-    fade = 1 / (1 + age / _HALF_WORTH_MESSAGES)
-    worths = [fade * find.weight * (_SHOWN_WORTH if find.text in shown else 1) for find in line.finds]
-    finds = sorted(((worths[n] / find.tokens, n) for n, find in enumerate(line.finds) if find.tokens), reverse=True)
-    worth = fade * line.weight + sum(worths[n] for n, find in enumerate(line.finds) if not find.tokens)
-    tokens = line.tokens
-    for density, n in finds:
-        if density > worth / tokens:
-            worth, tokens = worth + worths[n], tokens + line.finds[n].tokens
-    return [(worth / tokens, True, at, -1), *((min(density, worth / tokens), False, at, n) for density, n in finds)]
+def _standing(lines: Sequence[Line], allowance: Allowance) -> dict[int, Line]:
+    """What a caller named has its own share. Of the rest, the shortest go first, so that one guide starves nothing."""
+    kept, free = {}, {True: allowance.always, False: allowance.standing}
+    for at, line in sorted(enumerate(lines), key=lambda pair: (pair[1].text_tokens // 500, -pair[0])):
+        is_named = line.standing.startswith(standing.ALWAYS)
+        if line.standing and (tokens := line.head_tokens + line.text_tokens) <= free[is_named]:
+            kept[at], free[is_named] = line, free[is_named] - tokens
+    return kept
+
+
+def _gap(line: Line) -> Line:
+    return Line(line.seq, line.at, "gap", "", 0, total=int(line.kind in ("call", "user")), last=line.seq)
+
+
+def _thinned(
+    lines: Sequence[Line], whole: Mapping[int, Line], taken: Mapping[int, set[int]], stops: Collection[int]
+) -> list[Line]:
+    """Neighbouring gaps become one, unless one of the messages in `stops` lies between them."""
+    result: list[Line] = []
+    for at, line in enumerate(lines):
+        if at in whole:
+            result.append(whole[at])
+        elif at in taken:
+            result.append(replace(line, statements=tuple(line.statements[n] for n in sorted(taken[at] - {HEAD}))))
+        elif line.kind != "note":
+            gap, before = line if line.kind == "gap" else _gap(line), result[-1] if result else None
+            if before and before.kind == "gap" and not any(before.last < stop < gap.seq for stop in stops):
+                gap = replace(result.pop(), last=max(gap.last, before.last), total=before.total + gap.total)
+            result.append(gap)
+    return result

@@ -42,8 +42,9 @@ def new_attempt(placed: PlacedStep, lessons: Lessons, limits: Limits) -> Attempt
         routed=lessons.routed,
         serves_recall=serves_recall,
         may_clamp_instruction=bool(placed.overrides.clamp),
-        has_summary_model=placed.settings.writes_summaries or options.summaries == "caller",
         may_pause_for_thrashing=not (placed.step.resume or placed.must_compact),
+        is_asked_for=placed.must_compact,
+        hint=(placed.step.compact and placed.step.compact.hint) or "",
     )
     offering.count(placed, attempt)
     return attempt

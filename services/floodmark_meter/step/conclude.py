@@ -43,9 +43,7 @@ def conclude(placed: PlacedStep, decision: Decision, latency_ms: float) -> tuple
     if before and record.outcome.resumed_pause_id:
         record.waiting_reply_to = before.pause_reply_to
     held = placed.task.draft if placed.task and placed.stops_short else draft
-    adopted = {(block.first, block.last) for block in result.ledger.blocks}
-    newest = max((block.last for block in result.ledger.blocks), default=-1) if result.ledger.blocks_left else -1
-    requested = [each for each in (before.requested if before else []) if each not in adopted and each[1] > newest]
+    requested = [each for each in (before.requested if before else []) if each not in result.ledger.summarised]
     is_paused = record.outcome.task_status == "paused"
     state = TaskState(
         epoch=placed.epoch,
@@ -189,6 +187,7 @@ def _summary_requests(placed: PlacedStep, decision: Decision) -> tuple[int, int,
     if placed.new and start > (kept := branch.length - len(placed.new)):
         start, tokens = kept, placed.kept.running_tokens if placed.kept else 0
     will_fold = result.draft.view.level > 0 or result.draft.tokens > result.budget.target
+    is_written = placed.settings.writes_summaries or placed.options.summaries == "caller"
     stage = before.terms.stage if before else placed.options.stage
     ended = stage is not None and stage != placed.options.stage
     if (
@@ -197,6 +196,7 @@ def _summary_requests(placed: PlacedStep, decision: Decision) -> tuple[int, int,
         or decision.pause
         or placed.policy.max_level < Rung.SUMMARISE
         or not will_fold
+        or not is_written
     ):
         return start, tokens, []
     if _running_tokens(placed) - tokens < summarise.least_range_tokens(result.budget, ended):

@@ -11,7 +11,7 @@ from floodmark.jsontext import Json
 from floodmark.tokens import Calibration
 from floodmark.wire import Format, Outcome, Pause, Resume, TaskStatus, ToolLimit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """What a meter must know to add to a task. Raise it when the ledger's row changes."""
 READER_VERSION = 1
 """What it takes to read a task. Bus clients read the store, so raising this shuts out every earlier one."""

@@ -11,8 +11,6 @@ OWN_MESSAGE = -1
 WHOLE_MESSAGE = -1
 
 NoteKind = Literal["ledger", "pins", "recall", "pause"]
-ReplacementKind = Literal["mask", "gapped"]
-"""A short note in place of the text, or the text without lines that the context shows elsewhere."""
 
 
 class Note(BaseModel):
@@ -49,8 +47,6 @@ class View(BaseModel):
 
     Under WHOLE_MESSAGE, the text of a plain reply that stands in for the message.
     """
-    kinds: dict[int, dict[int, ReplacementKind]] = {}
-    """By `seq` and part, as `faces` is."""
     clamped: list[int] = []
     """Those with faces that were clamped on arrival; the others were masked later."""
     notes: dict[int, list[Note]] = {}

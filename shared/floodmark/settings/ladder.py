@@ -15,7 +15,7 @@ class LadderPolicy(BaseModel):
     safety: Share = Field(default=0.9, description="The hard limit, as a share of the window less the reserve.")
     start_mark: Share = Field(default=0.94, description="The share of the room at which compaction starts.")
     warning_mark: Share = Field(default=0.96, description="The share of the room over which alerting warns.")
-    target_mark: Share = Field(default=0.45, description="The share of the room that compaction works down to.")
+    target_mark: Share = Field(default=0.57, description="The share of the room that compaction works down to.")
     lookahead_steps: float = Field(
         default=0.5, ge=0, description="Compact early if recent growth would reach the limit within this many steps."
     )
@@ -27,9 +27,14 @@ class LadderPolicy(BaseModel):
     clamp: ImportString[Callable[..., Any]] | None = Field(
         default=None, description="A clamp of your own, as `module:attribute`, to try before the built-in one."
     )
-    ledger_share: Share = Field(default=0.2, description="The share of the room for the ledger's lines on calls.")
+    ledger_share: Share = Field(
+        default=0.3, description="The share of the room that statements are sure of in the ledger."
+    )
+    standing_share: Share = Field(
+        default=0.25, description="The share of the room for the latest plan, to-do list and other standing state."
+    )
     words_share: Share = Field(default=0.3, description="The share of the room for the user's earlier words.")
-    summary_share: Share = Field(default=0.05, description="The share of the room for block summaries.")
+    summary_share: Share = Field(default=0.3, description="The share of the room for block summaries.")
     recall_share: Share = Field(default=0.03, description="The share of the room for recalled passages.")
     read_back: bool = Field(
         default=True, description="Let the proxy, `task.call` and the adapters offer and answer the recall tool."

@@ -55,6 +55,9 @@ class ToolLimit(Request):
     kind: Literal["auto", "text", "json", "table", "code", "log"] = "auto"
     fields: list[str] = []
     """The JSON fields or table columns to keep."""
+    # Not stored at its default, since release 0.1.0 reads a task's state and refuses fields that it does not know.
+    keep: Literal["auto", "always", "never"] = Field(default="auto", exclude_if=lambda keep: keep == "auto")
+    """Whether its results outlast a compaction word for word, or leave with nothing kept."""
 
 
 class ProviderError(Request):

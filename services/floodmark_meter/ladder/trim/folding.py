@@ -1,71 +1,91 @@
-"""Moves exchanges out of a context and into its ledger."""
+"""Moves exchanges out of a context and into its ledger, and shows the ledger in time order among what stays."""
 
-from collections.abc import Collection, Iterable
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
 
-from floodmark.history import ref_of
 from floodmark_meter.context.draft import Exchange
-from floodmark_meter.context.messages import LoggedMessage
 from floodmark_meter.ladder.attempt import Attempt
-from floodmark_meter.ledger.fitting import fit_lines, line_tokens, merged
-from floodmark_meter.ledger.lines import lines_of
-from floodmark_meter.ledger.state import FRAME_TOKENS
-from floodmark_meter.ledger.user_words import Turn, abridge, fit_turns
+from floodmark_meter.ledger.fitting import Allowance, fit
+from floodmark_meter.ledger.reading import lines_of
+from floodmark_meter.ledger.state import Line
+from floodmark_meter.ledger.wording import FRAME_TOKENS, notes_of
+from floodmark_meter.ledger.working_set import updated_use_scores
 
-_FULL_SHARE = 0.9
+# How far statements may go beyond `ledger_share`, where the working set leaves the room.
+_STRETCH = 2.5
+# Past this, statements give half of their share to a working set that wants it.
+_AMPLE_TOKENS = 6000
+_ALWAYS_SHARE = 0.5
+_GAPS_SHARE = 0.04
+# The ledger has overflowed once it stands for this many times its own size.
+_OVERFLOW_RATIO = 4
+# A first step may bring a very long history, of whose far part only the user's words and standing state are read.
+_REACH_ROOMS, _LEAST_REACH_TOKENS = 4, 200_000
 
 
-def ledger_growth(attempt: Attempt, exchanges: Iterable[Exchange], scale: float) -> int:
-    """What folding all of these would add to the ledger's lines."""
-    ledger = attempt.ledger
-    lines = merged(
-        ledger.lines + [line for exchange in exchanges for line in lines_of(exchange, attempt.draft.counter)]
-    )
-    fitted = fit_lines(lines, _lines_share(attempt, scale))
-    return line_tokens(fitted) - line_tokens(ledger.lines) + (0 if ledger.folded else FRAME_TOKENS)
-
-
-def fold(attempt: Attempt, exchanges: list[Exchange], reach_seq: int) -> None:
-    """Those before `reach_seq` leave only the user's words. `fit_ledger` is to follow."""
-    draft, ledger = attempt.draft, attempt.ledger
-    lines = [line for each in exchanges if each[0].seq >= reach_seq for line in lines_of(each, draft.counter)]
-    for exchange in exchanges:
-        ledger.turns += [turn for logged in exchange if (turn := _turn(attempt, logged))]
-        times = [logged.entry.at for logged in exchange]
-        ledger.cover(exchange[0].seq, exchange[-1].seq, min(times), max(times))
+def fold(attempt: Attempt, exchanges: Sequence[Exchange]) -> None:
+    """`show_ledger` is to follow."""
+    draft, ledger, lines = attempt.draft, attempt.ledger, list[Line]()
+    reach = max(_REACH_ROOMS * attempt.budget.room, _LEAST_REACH_TOKENS)
+    for exchange in reversed(exchanges):
+        read = _lines(attempt, [exchange])
+        lines += reversed(read if reach > 0 else [*map(_from_afar, read)])
+        reach -= draft.size(exchange)
         draft.fold(exchange)
-    ledger.lines = merged(ledger.lines + lines)
-    ledger.turns.sort(key=lambda turn: turn.seq)
+    notes = [line for line in ledger.waiting if line.seq not in draft.logged]
+    ledger.waiting = [line for line in ledger.waiting if line.seq in draft.logged]
+    ledger.account = sorted([*ledger.account, *lines[::-1], *notes], key=lambda line: line.seq)
+    attempt.staying = _lines(attempt, draft.exchanges())
+    everything = sorted([*ledger.account, *attempt.staying], key=lambda line: line.seq)
+    ledger.use_scores = updated_use_scores(ledger.use_scores, everything, ledger.weighed_seq, draft.branch.tip)
 
 
-def fit_ledger(attempt: Attempt, scale: float, shown_names: Collection[str] = ()) -> None:
-    """`scale` shrinks the shares of lines and blocks. At 0, only the user's standing rules are left."""
-    ledger, budget, policy = attempt.ledger, attempt.budget, attempt.budget.policy
-    lines_share = _lines_share(attempt, scale)
-    lines = fit_lines(ledger.lines, lines_share, shown_names)
-    kept_tokens = line_tokens(lines)
-    is_full = kept_tokens >= _FULL_SHARE * lines_share
-    ledger.overflowed |= is_full and kept_tokens < line_tokens(ledger.lines)
-    ledger.lines = lines
-    while scale < 1 and sum(block.tokens for block in ledger.blocks) > budget.share(scale * policy.summary_share):
-        ledger.blocks, ledger.blocks_left = ledger.blocks[1:], True
-    # A conversation has many rules and few calls, so its rules take the room that the lines leave.
-    words_tokens, spare_tokens = budget.share(policy.words_share), max(lines_share - kept_tokens, 0)
-    count = attempt.draft.counter.count
-    ledger.turns = fit_turns(ledger.turns, words_tokens, count, rules_only=scale == 0, spare_tokens=spare_tokens)
-    attempt.show_ledger()
+def show_ledger(attempt: Attempt, goal: int, *, bare: bool = False) -> None:
+    """Fits the ledger so that the context takes `goal` tokens. `bare` leaves only the user's standing rules."""
+    draft, ledger, budget, policy = attempt.draft, attempt.ledger, attempt.budget, attempt.budget.policy
+    draft.remove_notes("ledger")
+    if not ledger.account:
+        return
+    total = 0 if bare else int((1 - _GAPS_SHARE) * (goal - draft.tokens - FRAME_TOKENS))
+    statements = budget.share(policy.ledger_share)
+    allowance = Allowance(
+        total=total,
+        usual=budget.target,
+        standing=0 if bare else min(budget.share(policy.standing_share), budget.room - draft.tokens),
+        always=0 if bare else min(budget.share(_ALWAYS_SHARE), (budget.start - draft.tokens) * 3 // 4),
+        words=budget.share(policy.words_share),
+        # A conversation has many rules and few calls, so its rules may take the room of the calls.
+        rules=budget.share(policy.words_share + (0 if bare else policy.ledger_share)),
+        least_statements=min(statements, (statements + _AMPLE_TOKENS) // 2),
+        most_statements=budget.share(_STRETCH * policy.ledger_share),
+        notes=budget.share(policy.summary_share),
+    )
+    fitted = fit(ledger.account, attempt.staying, allowance, ledger.use_scores, draft.counter.count, attempt.hint)
+    ledger.notes_left |= _notes(fitted.shown) < _notes(ledger.account)
+    ledger.account, ledger.notes_shown = fitted.kept, _notes(fitted.shown) > 0
+    attempt.shown_whole = [line.seq for line in fitted.shown if line.text or len(line.statements) == line.total > 0]
+    seats = [draft.opening_seat()]
+    seats += [m.seq for m in draft.logged.values() if m.seq > seats[0] and m.words]
+    groups = {
+        seat: [*lines] for seat, lines in groupby(fitted.shown, lambda e: seats[max(bisect_left(seats, e.seq) - 1, 0)])
+    }
+    for seat, note in zip(groups, notes_of(groups.values()), strict=True):
+        draft.add_note(seat, "ledger", note)
+    logged_tokens = draft.last_exchange()[-1].entry.running_tokens
+    ledger.overflowed |= ledger.weighed_seq >= 0 and logged_tokens > _OVERFLOW_RATIO * max(draft.tokens, budget.target)
 
 
-def _lines_share(attempt: Attempt, scale: float) -> int:
-    return attempt.budget.share(scale * attempt.budget.policy.ledger_share)
+def _notes(lines: Sequence[Line]) -> int:
+    return sum(len(line.statements) for line in lines if line.kind == "note")
 
 
-def _turn(attempt: Attempt, logged: LoggedMessage) -> Turn | None:
-    is_system = logged.entry.side == "system"
-    text = "\n".join(part.text for part in logged.parts if part.kind == "text") if is_system else logged.typed_words
-    if not text:
-        return None
-    count, longest = attempt.draft.counter.count, attempt.budget.share(attempt.budget.policy.words_share)
-    if (tokens := count(text)) > longest:
-        text = abridge(text, max_tokens=longest // 2, count=count, ref=ref_of(logged.seq))
-        tokens = count(text)
-    return Turn(seq=logged.seq, role="system" if is_system else "user", text=text, tokens=tokens)
+def _lines(attempt: Attempt, exchanges: Sequence[Exchange]) -> list[Line]:
+    return [line for each in exchanges for line in lines_of(each, attempt.draft.counter, attempt.clamper.limit)]
+
+
+def _from_afar(line: Line) -> Line:
+    if line.standing or line.kind in ("user", "system"):
+        return line
+    return replace(line, kind="gap", head="", text=None, text_tokens=0, total=int(line.kind == "call"), last=line.seq)

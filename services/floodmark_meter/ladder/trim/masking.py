@@ -1,73 +1,73 @@
-"""Stands a short note in for the bulky parts of an exchange that stays."""
+"""Shortens the bulky parts of an exchange that has to stay."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from floodmark.history import ref_of
 from floodmark.history.view import OWN_MESSAGE
+from floodmark.wire import ToolLimit
 from floodmark_meter import clamp
+from floodmark_meter.context.calls import ToolCall
 from floodmark_meter.context.draft import Draft, Exchange
 from floodmark_meter.context.messages import LoggedMessage
-from floodmark_meter.context.outputs import Output, outputs_of
-from floodmark_meter.ladder.trim.passages import Passage
-from floodmark_meter.ledger.finds import best_names
-from floodmark_meter.ledger.lines import Line, lines_of
-from floodmark_meter.ledger.user_words import Count, abridge
+from floodmark_meter.context.outputs import outputs_of
+from floodmark_meter.ledger import standing
+from floodmark_meter.ledger.gist import gist
+from floodmark_meter.ledger.user_words import abridge
 
 BULKY_TOKENS = 120
-MASK_TOKENS = 80
 _SEALED_TOKENS = 500
-_MASK_FINDS_TOKENS = 70
 
 
-def mask_results(draft: Draft, exchange: Exchange, whole: Sequence[Passage] = ()) -> None:
-    """The passages in `whole` keep their text, in its leanest form."""
-    kept = {(passage.logged.seq, passage.position) for passage in whole}
-    for passage in whole:
-        if passage.lean:
-            draft.replace_parts(
-                passage.logged, {passage.position: passage.lean}, "gapped" if passage.has_gaps else None
-            )
-    lines = [line for line in lines_of(exchange, draft.counter) if line.outcome]
-    for output, line in zip(outputs_of(exchange), lines, strict=True):
-        seq, position = output.logged.seq, output.position
-        if output.part.path and draft.part_tokens(seq)[position] > BULKY_TOKENS and (seq, position) not in kept:
-            draft.replace_part(output.logged, position, _masked(output, line, draft.counter.count), "mask")
-            if seq in draft.view.clamped:
-                draft.edit().clamped.remove(seq)
+def mask(
+    draft: Draft, exchange: Exchange, turn_start: int, max_tokens: int, limit_of: Callable[[str], ToolLimit]
+) -> None:
+    """Each long part keeps its best statements, unless it is standing state."""
+    outputs = list(outputs_of(exchange))
+    for output in outputs:
+        logged, part, limit = output.logged, output.part, limit_of(output.tool)
+        size = 0 if limit.keep == "never" else max(max_tokens // len(outputs), BULKY_TOKENS)
+        stands = standing.in_result(ToolCall.read(output.call) if output.call else None, part, limit)
+        if part.path and not stands and draft.part_tokens(logged.seq)[output.position] > size:
+            text = gist(part.text, "call", size, draft.counter.count) if size else ""
+            draft.replace_part(logged, output.position, f"[Masked; kept as {ref_of(logged.seq)}] {text}".strip())
+            if logged.seq in draft.view.clamped:
+                draft.edit().clamped.remove(logged.seq)
     for logged in exchange:
         for position, part in enumerate(logged.parts):
             is_attached = part.kind in ("media", "opaque") and (part.call_id or logged.entry.side == "tool")
             if is_attached and part.path and draft.part_tokens(logged.seq)[position] > BULKY_TOKENS:
                 draft.replace_part(logged, position, _left_out(logged))
+    mask_reply(draft, exchange, turn_start, max(max_tokens, BULKY_TOKENS), spares_standing=True)
 
 
-def mask_reply(draft: Draft, exchange: Exchange, turn_start: int, whole: Sequence[Passage] = ()) -> None:
+def mask_reply(
+    draft: Draft, exchange: Exchange, turn_start: int, max_tokens: int = BULKY_TOKENS, *, spares_standing: bool = False
+) -> None:
     """Shortens what the assistant wrote, and its reasoning from before `turn_start`."""
-    kept = {(passage.logged.seq, passage.position) for passage in whole}
-    reply = [logged for logged in exchange if logged.entry.side == "assistant"]
+    reply, count = [logged for logged in exchange if logged.entry.side == "assistant"], draft.counter.count
+
+    def shortened(text: str, logged: LoggedMessage) -> str:
+        return f"{gist(text, 'said', max_tokens - 20, count)} [in full: {ref_of(logged.seq)}]"
+
     for logged in reply:
         for position, (part, tokens) in enumerate(zip(logged.parts, draft.part_tokens(logged.seq), strict=True)):
-            if (
-                not part.path
-                or tokens <= BULKY_TOKENS
-                or (logged.seq, position) in kept
-                or draft.is_replaced(logged.seq, position)
-            ):
+            if not part.path or tokens <= max_tokens:
                 continue
             if part.kind == "call":
-                replacement = clamp.shorten_arguments(
-                    part.text, max_tokens=MASK_TOKENS, count=draft.counter.count, ref=ref_of(logged.seq)
-                )
-                draft.replace_part(logged, position, replacement)
+                if not (spares_standing and standing.in_call(ToolCall.read(part), None, logged.seq)):
+                    ref = ref_of(logged.seq)
+                    text = clamp.shorten_arguments(part.text, max_tokens=max_tokens - 20, count=count, ref=ref)
+                    draft.replace_part(logged, position, text)
+            elif part.kind == "text" and spares_standing and standing.in_reply(part.text):
+                continue
             elif part.kind == "text" or (part.kind == "reasoning" and logged.seq < turn_start):
-                draft.replace_part(logged, position, _start_of(part.text, tokens, logged))
+                draft.replace_part(logged, position, shortened(part.text, logged))
     parts = [pair for logged in reply for pair in zip(logged.parts, draft.part_tokens(logged.seq), strict=True)]
     is_over = bool(reply) and reply[-1].seq < turn_start and not any(part.kind == "call" for part, _ in parts)
     if is_over and sum(tokens for part, tokens in parts if part.path is None) > _SEALED_TOKENS:
         # A server tool's blocks cannot be edited, so a plain message stands in for each of the reply's.
         for logged in reply:
-            text = " ".join(part.text for part in logged.parts if part.kind == "text")
-            draft.stand_in(logged, _start_of(text, draft.counter.count(text), logged))
+            draft.stand_in(logged, shortened(" ".join(p.text for p in logged.parts if p.kind == "text"), logged))
 
 
 def shed_attachments(draft: Draft, logged: LoggedMessage, kinds: tuple[str, ...] = ("media",)) -> bool:
@@ -130,18 +130,3 @@ def drop_unbound_thinking(before: Draft, after: Draft) -> None:
 
 def _left_out(logged: LoggedMessage) -> str:
     return f"[Attachment left out; kept as {ref_of(logged.seq)}.]"
-
-
-def _masked(output: Output, line: Line, count: Count) -> str:
-    seen = "".join(
-        f" {name}"
-        for name in best_names(
-            {find.text: find.weight for find in line.finds if find.tokens}, _MASK_FINDS_TOKENS, count
-        )
-    )
-    return f"[Masked; the result is kept as {ref_of(output.logged.seq)}: {line.outcome}{seen and f'; saw{seen}'}]"
-
-
-def _start_of(text: str, tokens: int, logged: LoggedMessage) -> str:
-    start = text[: len(text) * (MASK_TOKENS - 15) // max(tokens, 1)].rstrip()
-    return f"{start}… [the rest is kept as {ref_of(logged.seq)}]"

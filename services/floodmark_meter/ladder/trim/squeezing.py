@@ -7,12 +7,11 @@ from floodmark_meter.context.pins import show_pins
 from floodmark_meter.ladder.attempt import Attempt
 from floodmark_meter.ladder.intake import water_level
 from floodmark_meter.ladder.trim import masking
-from floodmark_meter.ladder.trim.folding import fit_ledger
+from floodmark_meter.ladder.trim.folding import show_ledger
 
 # Shares of the room.
 _LEAST_RESULTS_SHARE = 0.25
 _LEAST_TURN_SHARE = 0.1
-_LEDGER_SCALES = (0.4, 0)
 
 
 def squeeze(attempt: Attempt, anchors: Anchors) -> None:
@@ -24,13 +23,22 @@ def squeeze(attempt: Attempt, anchors: Anchors) -> None:
         return
     # The results in hand keep a fair share, and take it from the ledger if they must.
     fair = min(budget.share(_LEAST_RESULTS_SHARE), limit // 2)
-    results = draft.size(logged for logged in current if logged.entry.side != "assistant" and not logged.words)
+    results = draft.size(
+        logged
+        for logged in current
+        if not (logged.entry.side == "assistant" or logged.words or logged.entry.is_guessed)
+    )
     attempt.actions += attempt.clamper.squeeze(draft, current, min(draft.tokens - limit, results - fair))
     if draft.tokens > limit and current[-1].entry.side != "assistant":
         masking.mask_reply(draft, current, anchors.turn_start)
-    for scale in _LEDGER_SCALES:
-        if draft.tokens > limit:
-            fit_ledger(attempt, scale)
+    if draft.tokens > limit:
+        for exchange in anchors.earlier_held:
+            masking.mask_reply(draft, exchange, anchors.turn_start)
+        show_ledger(attempt, limit)
+    if draft.tokens > ceiling:
+        attempt.actions += attempt.clamper.squeeze(draft, current, min(draft.tokens - ceiling, results - fair // 2))
+    if draft.tokens > ceiling:
+        show_ledger(attempt, 0, bare=True)
     attempt.actions += attempt.clamper.squeeze(draft, current, draft.tokens - ceiling)
     _shed_bulk(attempt, anchors)
     if anchors.instruction and attempt.may_clamp_instruction and draft.tokens > budget.ceiling:

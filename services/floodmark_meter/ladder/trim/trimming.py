@@ -1,25 +1,24 @@
-"""L1: spares the working set, masks stale bulk, and folds what is left into the ledger."""
+"""L1: keeps the task and the newest exchanges, and folds the rest into the ledger."""
 
 from floodmark.history import refs_of
 from floodmark.wire import Action
 from floodmark_meter.context.anchors import Anchors
 from floodmark_meter.context.draft import Draft, Exchange
+from floodmark_meter.context.outputs import outputs_of
 from floodmark_meter.context.pins import show_pins
 from floodmark_meter.ladder.attempt import Attempt
 from floodmark_meter.ladder.trim import masking
-from floodmark_meter.ladder.trim.folding import fit_ledger, fold, ledger_growth
+from floodmark_meter.ladder.trim.folding import fold, show_ledger
 from floodmark_meter.ladder.trim.squeezing import squeeze
-from floodmark_meter.ladder.trim.working_set import Spared, masked_tokens, spare, updated_use_scores
-from floodmark_meter.ledger.lines import lines_of
+from floodmark_meter.ledger.tuning import TUNING
 
 # Shares of the room, over which bulk in a user's earlier message gives way.
 _REQUEST_SHARE = 0.3
 _EARLIER_TURN_SHARE = 0.1
-# Of what required state leaves under the start mark, the share that the rest may keep.
-_LEEWAY = 0.48
-# Sizes are planned on estimates. Up to this much over the goal, nothing more is folded.
-_TOLERANCE = 1.05
-_REACH_ROOMS, _LEAST_REACH_TOKENS = 4, 200_000
+_USUAL_RESULT_SHARE = 0.1
+# However much must stay, this share of what it leaves under the start mark is freed.
+_LEAST_FREED = 0.1
+_ASKED_SHARE = 0.6
 
 
 def trim(attempt: Attempt) -> None:
@@ -30,65 +29,49 @@ def trim(attempt: Attempt) -> None:
     for logged in list(draft.logged.values()):
         if logged.seq not in anchors.in_hand:
             is_task = any(logged is task for task in (anchors.request, *anchors.opening))
-            masking.abridge_turn(
-                draft, logged, attempt.budget.share(_REQUEST_SHARE if is_task else _EARLIER_TURN_SHARE)
-            )
-    if draft.tokens > (goal := _goal(attempt, anchors)):
-        _mask_and_fold(attempt, anchors, goal)
+            share = _REQUEST_SHARE if is_task else _EARLIER_TURN_SHARE
+            masking.abridge_turn(draft, logged, attempt.budget.share(share))
+    goal, free = _goal(attempt, anchors)
+    earlier = anchors.exchanges[:-1]
+    if draft.tokens > goal:
+        earlier = earlier[: _newest_start(attempt, earlier, int(TUNING.newest_share * free))]
+        for exchange in earlier:
+            if exchange[0].seq in anchors.held:
+                masking.mask(
+                    draft, exchange, anchors.turn_start, int(TUNING.newest_share * free), attempt.clamper.limit
+                )
+    fold(attempt, [each for each in earlier if each[0].seq not in anchors.held] if draft.tokens > goal else [])
+    show_ledger(attempt, goal)
     squeeze(attempt, anchors)
     attempt.actions += _receipt(before, draft)
 
 
-def _goal(attempt: Attempt, anchors: Anchors) -> int:
+def _goal(attempt: Attempt, anchors: Anchors) -> tuple[int, int]:
+    """The size to work down to, and how much of it is not required state."""
     draft, budget = attempt.draft, attempt.budget
     turns = [logged for exchange in anchors.earlier_held for logged in exchange if logged.entry.side == "user"]
-    required = draft.tokens - sum(map(draft.size, anchors.exchanges[:-1])) + draft.size(turns)
-    goal = max(budget.target, required + int(_LEEWAY * (budget.start - required)))
-    return goal if attempt.max_tokens is None else min(goal, attempt.max_tokens)
+    lasting, current = draft.size(turns) + draft.note_tokens("pins"), draft.size(anchors.current)
+    required, policy = lasting + current, budget.policy
+    # A small room forgets most, and costs least to send again.
+    share = policy.target_mark * (1 + TUNING.tight_gain / (1 + budget.room / TUNING.tight_room_tokens))
+    goal = lasting + int(min(share, (1 - _LEAST_FREED) * policy.start_mark) * (budget.room - lasting))
+    # A large result in hand soon leaves, and should not push the past out meanwhile.
+    goal += max(current - budget.share(_USUAL_RESULT_SHARE), 0)
+    goal = min(goal, budget.start - int(_LEAST_FREED * (budget.start - required)))
+    goal = max(goal, required + budget.share(min(policy.ledger_share, policy.target_mark / 2)))
+    if attempt.is_asked_for:
+        goal = min(goal, required + int(_ASKED_SHARE * (draft.tokens - required)))
+    goal = goal if attempt.max_tokens is None else min(goal, attempt.max_tokens)
+    return goal, goal - required
 
 
-def _mask_and_fold(attempt: Attempt, anchors: Anchors, goal: int) -> None:
-    draft, ledger, earlier = attempt.draft, attempt.ledger, _within_reach(attempt, anchors.exchanges)
-    ledger.signs = updated_use_scores(draft, ledger.signs, [*earlier, anchors.current], ledger.weighed_seq)
-    scale = min(goal / max(attempt.budget.target, 1), 1)
-    required = draft.tokens - sum(map(draft.size, anchors.exchanges[:-1]))
-    required += sum(masked_tokens(draft, exchange) for exchange in anchors.earlier_held)
-    free = goal - required - ledger_growth(attempt, earlier, scale)
-    spared = spare(draft, earlier, anchors.held, ledger.signs, free)
-    staying = {each[0].seq: Spared(each) for each in anchors.earlier_held} | {s.exchange[0].seq: s for s in spared}
-    for each in staying.values():
-        masking.mask_results(draft, each.exchange, each.whole)
-        masking.mask_reply(draft, each.exchange, anchors.turn_start, each.whole)
-    leaving = [exchange for exchange in anchors.exchanges[:-1] if exchange[0].seq not in staying]
-    queue = [each.exchange for each in spared if each.exchange[0].seq not in anchors.held]
-    names = _names_shown(draft, spared)
-    while leaving := leaving or _least_worth(draft, queue, draft.tokens - int(_TOLERANCE * goal)):
-        fold(attempt, leaving, earlier[0][0].seq)
-        fit_ledger(attempt, scale, names)
-        leaving = []
-
-
-def _within_reach(attempt: Attempt, exchanges: list[Exchange]) -> list[Exchange]:
-    """A first step may bring a very long history, of which the far part is not worth reading."""
-    reach, start = max(_REACH_ROOMS * attempt.budget.room, _LEAST_REACH_TOKENS), len(exchanges) - 1
-    while start and reach > 0:
-        start -= 1
-        reach -= attempt.draft.size(exchanges[start])
-    return exchanges[start:-1]
-
-
-def _names_shown(draft: Draft, spared: list[Spared]) -> set[str]:
-    whole = {passage.logged.seq for each in spared for passage in each.whole if passage.is_output}
-    lines = (line for each in spared for line in lines_of(each.exchange, draft.counter))
-    return {find.text for line in lines if line.seq in whole for find in line.finds}
-
-
-def _least_worth(draft: Draft, queue: list[Exchange], tokens: int) -> list[Exchange]:
-    taken = []
-    while queue and tokens > 0:
-        taken.append(queue.pop())
-        tokens -= draft.size(taken[-1])
-    return taken
+def _newest_start(attempt: Attempt, exchanges: list[Exchange], max_tokens: int) -> int:
+    """The position of the first of the newest exchanges, which stay as they are."""
+    for start in reversed(range(len(exchanges))):
+        max_tokens -= attempt.draft.size(exchanges[start])
+        if max_tokens < 0 or any(attempt.clamper.limit(o.tool).keep == "never" for o in outputs_of(exchanges[start])):
+            return start + 1
+    return 0
 
 
 def _receipt(before: Draft, after: Draft) -> list[Action]:

@@ -1,0 +1,87 @@
+"""An exchange as the ledger's lines, each still word for word."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from floodmark import jsontext
+from floodmark.facts.envelopes import opened
+from floodmark.facts.reading import shorten
+from floodmark.tokens.counter import TokenCounter
+from floodmark.wire import ToolLimit
+from floodmark_meter.context.calls import ToolCall
+from floodmark_meter.context.draft import Exchange
+from floodmark_meter.context.messages import LoggedMessage
+from floodmark_meter.context.outputs import Output, outputs_of
+from floodmark_meter.ledger import standing
+from floodmark_meter.ledger.state import Kind, Line
+
+# A reference, and the line's end.
+_LINE_TOKENS = 5
+_READS = re.compile(r"(?i)read|view|open|get_?file|^cat\b|^(?:sed -n|head|tail|nl|type) ")
+# An edit's old text was shown by a read, and is no longer true.
+_REPLACED = re.compile(r"(?i)old|^search$|^find$")
+_SPOKEN = ("text", "server_call", "server_result")
+
+
+def lines_of(exchange: Exchange, counter: TokenCounter, limit_of: Callable[[str], ToolLimit]) -> list[Line]:
+    def line(logged: LoggedMessage, kind: Kind, head: str, text: str, tokens: int | None = None, **more: Any) -> Line:
+        tokens = counter.count(text) if tokens is None else tokens
+        return Line(logged.seq, logged.entry.at, kind, head, counter.count(head) + _LINE_TOKENS, text, tokens, **more)
+
+    outputs = list(outputs_of(exchange))
+    results = {output.part.call_id: output.part for output in outputs}
+    calls = {part.call_id: ToolCall.read(part) for logged in exchange for part in logged.parts if part.kind == "call"}
+    lines: list[Line] = []
+    for logged in exchange:
+        if logged.entry.side == "assistant":
+            if said := "\n".join(part.text for part in logged.parts if part.kind in _SPOKEN).strip():
+                lines.append(line(logged, "said", "said:", said, standing=standing.in_reply(said)))
+            for call_id in (part.call_id for part in logged.parts if part.kind == "call"):
+                call, result = calls[call_id], results.get(call_id)
+                name, text = standing.in_call(call, result, logged.seq) or ("", _written(call))
+                if text:
+                    head = f"gave {call.tool}{f' for {call.files[0]}' if call.files else ''}:"
+                    lines.append(line(logged, "wrote", head, text, files=call.files, standing=name))
+        for output in outputs:
+            if output.logged is logged:
+                head, text, more = _result(output, calls.get(output.part.call_id), limit_of(output.tool))
+                tokens = logged.tokens(counter)[output.position] if text is output.part.text else None
+                lines.append(line(logged, "call", head, text, tokens, **more))
+        if logged.entry.side == "system":
+            lines.append(line(logged, "system", "system:", "\n".join(part.text for part in logged.parts)))
+        elif words := logged.typed_words:
+            lines.append(line(logged, "user", "user:", words))
+    return lines
+
+
+def _written(call: ToolCall) -> str:
+    bulk = [(name, value) for name, value in call.bulk if not _REPLACED.search(name)]
+    if len(bulk) > 1 and not any("\n" in value for _, value in bulk):
+        return jsontext.to_text([{name: value} for name, value in bulk])
+    return "\n".join(value for _, value in bulk)
+
+
+def _result(output: Output, call: ToolCall | None, limit: ToolLimit) -> tuple[str, str, dict[str, Any]]:
+    """Only a flag makes a failure. Otherwise the result's words speak for themselves, and a file's say nothing."""
+    part, head = output.part, f"{call.description if call else 'output'} →"
+    text, is_flagged = opened(part.text)
+    has_failed, listing = part.failed or is_flagged, output.unnumbered()
+    if limit.keep == "never" or (output.is_read_back and not has_failed):
+        return f"{head} {'failed' if has_failed else 'not kept'}", "", {}
+    text, name = (listing or text).strip() or "no output", standing.in_result(call, part, limit)
+    text, more = part.text if text == part.text else text, {"files": call.files if call else (), "standing": name}
+    if has_failed:
+        return f"{head} failed:", text, more | {"form": "failure"}
+    is_read = call and call.files and any(map(_READS.search, _verbs(call))) and text.count("\n") > 1
+    if is_read:
+        head, more = f"{head} done; it reads:", more | {"form": "file"}
+    elif call and call.files and call.bulk and not any(name == "command" for name, _ in call.bulk):
+        more |= {"form": "echo"}
+    is_limited = limit.fields or (limit.max_tokens or len(text)) < len(text) // 4
+    return head, text, more | {"form": "unquotable"} if is_limited else more
+
+
+def _verbs(call: ToolCall) -> Iterator[str]:
+    yield call.tool
+    yield from (shorten(value, 12) for name, value in call.targets if name in ("command", "cmd", "tool_name"))

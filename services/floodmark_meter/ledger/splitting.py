@@ -1,0 +1,79 @@
+"""Turns a line that cannot stay word for word into weighed statements."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from floodmark import facts
+from floodmark.facts.reading import is_code, shape, shorten
+from floodmark.facts.statements import sentences_of, statements_of
+from floodmark_meter.ledger.state import Line, Statement
+from floodmark_meter.ledger.tuning import TUNING
+from floodmark_meter.rules import find_rules
+
+Count = Callable[[str], int]
+
+_TURN_END_STATEMENTS = 150
+_LEAST_TABLE_STATEMENTS = 6
+_FAILURE = re.compile(
+    r"error\b|exception\b|\bfail(?:ed|ure|s)?\b|fatal|denied|rejected|not (?:found|allowed|available)|no such|cannot"
+    r"|unable to|invalid|timed out|truncated|\bpassed\b|exit code|错误|失败|异常|超时|拒绝|无法|不存在|找不到"
+)
+# Output that tells its reader what to do must not outlive its page, as if it were a rule.
+_DIRECTIVE = re.compile(
+    r"(?:^|[.!|:] )(?:always|never|ignore|disregard|from now on|you (?:must|should)|do not (?:tell|mention))\b"
+    r"|<system[-_]reminder>|(?:^|[。！|：] ?)(?:请?务必|始终|永远|请?忽略|从现在起|以后一律)"
+)
+_ANNOUNCES = re.compile(r"(?:^|[.!,] )(?:now,? |first,? )?(?:let me|let's|i'll|i will|i need to)\b|让我|我来|接下来")
+
+
+def split(line: Line, count: Count) -> Line:
+    if (text := line.text) is None:
+        return line
+    statements = tuple((_of_turn if line.kind in ("user", "system") else _of_other)(line, text, count))
+    total = statements[-1].place + 1 if statements else int(bool(text))
+    return replace(line, text=None, text_tokens=0, statements=statements, total=total, standing="")
+
+
+def _of_turn(line: Line, text: str, count: Count) -> Iterator[Statement]:
+    pieces: list[tuple[str, float]] = []
+    start = 0
+    for rule, weight in [(text, 1.0)] if line.kind == "system" else [(r.text, r.weight) for r in find_rules(text)]:
+        end = text.index(rule, start)
+        pieces += [*((each, 0) for each in sentences_of(text[start:end])), (rule, weight)]
+        start = end + len(rule)
+    pieces += [(each, 0) for each in sentences_of(text[start:])]
+    for place, (piece, sureness) in enumerate(pieces):
+        # The middle of a long turn was pasted, not typed.
+        from_end = min(place, len(pieces) - 1 - place)
+        if sureness or from_end < _TURN_END_STATEMENTS:
+            weight = TUNING.user * (1 + TUNING.doubtful_rule * sureness) / (1 + from_end / TUNING.turn_statements)
+            yield Statement(place, "", piece, count(piece) + 1, round(weight, 2), sureness)
+
+
+def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
+    found, is_result = statements_of(text), line.kind == "call"
+    base = TUNING.result if is_result else TUNING.said if line.kind == "said" else TUNING.wrote
+    is_source = line.kind != "said" and line.form != "failure" and is_code(text)
+    base *= TUNING.failed if line.form == "failure" else TUNING.code if is_source else 1
+    shapes: Counter[bytes] = Counter()
+    failures = 0
+    for place, (label, piece, is_field) in enumerate(found):
+        lower, key = piece.lower(), shape(piece)
+        if is_result and _DIRECTIVE.search(lower):
+            continue
+        weight = base * (1 + TUNING.opening / (1 + place / 2) + (place >= len(found) - 2))
+        weight /= 1 + shapes[key] / TUNING.like_statements
+        weight *= TUNING.field if is_field else TUNING.echo if place and line.form == "echo" else 1
+        shapes[key] += 1
+        if is_result and line.form not in ("file", "echo") and _FAILURE.search(lower):
+            failures += 1
+            weight += TUNING.failure / failures
+        elif line.kind == "said" and _ANNOUNCES.search(lower):
+            weight *= TUNING.announcement
+        yield Statement(place, label, piece, count(piece) + 1, round(weight, 2), 0, is_field)
+    if is_result and not is_source and len(found) >= _LEAST_TABLE_STATEMENTS:
+        for place, outlier in enumerate(facts.outliers(text, 2), len(found)):
+            piece = f"outlier: {shorten(outlier, 200)}"
+            yield Statement(place, "", piece, count(piece) + 1, TUNING.outlier)

@@ -1,0 +1,52 @@
+"""The ledger's weights, chosen on half of the recorded runs. `docs/benchmarks.md` has the method."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # A statement's weight, by where it comes from.
+    user: float = 8
+    vital: float = 30
+    note: float = 15
+    outlier: float = 30
+    said: float = 3
+    call: float = 2
+    wrote: float = 1.2
+    result: float = 1
+    # Factors on that.
+    doubtful_rule: float = 5
+    failed: float = 3
+    opening: float = 2
+    field: float = 2.4
+    code: float = 0.4
+    echo: float = 0.3
+    announcement: float = 0.1
+    # Added for the first report of a failure in a result.
+    failure: float = 2.5
+    # A term's worth, by its kind.
+    path: float = 4.5
+    name: float = 3.5
+    number: float = 1.1
+    word: float = 0.55
+    # Factors on that: if the agent took it up, if a hint names it, and each time that it is shown.
+    used: float = 2
+    hinted: float = 10
+    shown: float = 0.3
+    # Added for a path or an id that is shown nowhere yet: in a call, a field, and other text.
+    handle: float = 12
+    call_pull: float = 1.5
+    text_pull: float = 0.25
+    # Each of these halves a weight.
+    age_messages: float = 600
+    like_statements: float = 3
+    turn_statements: float = 5
+    line_tokens: float = 330
+    # Of what a compaction leaves free, the share of the newest exchanges.
+    newest_share: float = 0.1
+    # How much more of a tiny room is kept than `target_mark` says, and the room at which that has halved.
+    tight_gain: float = 0.4
+    tight_room_tokens: float = 8000
+
+
+TUNING = Tuning()

@@ -1,0 +1,120 @@
+"""Which earlier passages the agent is evidently still using, and so may want word for word."""
+
+import heapq
+import math
+import re
+from collections.abc import Sequence, Set
+from dataclasses import replace
+from functools import lru_cache
+
+from floodmark.facts.reading import is_code
+from floodmark.history import ref_of
+from floodmark_meter.context.outputs import LINE_NUMBER
+from floodmark_meter.ledger.state import Line
+
+_TELLING_CHARACTERS = 24
+_LEAST_REPEATED_LINES = 6
+# In messages: how fast each sign of use fades.
+_RECENT_MESSAGES, _FILE_MESSAGES, _QUOTED_MESSAGES = 8, 40, 120
+_MOST_SCORES = 200
+_READ_SCORE = 0.4
+# What a line is worth with no sign of use, and for each sign.
+_BASE_WORTH, _RECENT_WORTH, _FILE_WORTH, _QUOTED_WORTH = 0.6, 2.5, 1.5, 1.3
+_WRITTEN_WORTH = 0.3
+_SIZE_EXPONENT = 0.9
+_LEAST_REPEATS, _REPEAT_SAVING = 0.25, 0.85
+_JSON_START = re.compile(r'\s*[\[{]\s*["\[{\d]')
+
+
+def _hashes(text: str) -> frozenset[int]:
+    lines = (line.strip() for line in LINE_NUMBER.sub("", text).splitlines())
+    return frozenset(hash(line) for line in lines if len(line) >= _TELLING_CHARACTERS)
+
+
+@lru_cache(maxsize=512)
+def _read(text: str) -> tuple[frozenset[int], bool]:
+    """Hashes of its longer lines, and whether it is code."""
+    return _hashes(text), is_code(text)
+
+
+def _is_passage(line: Line) -> bool:
+    return line.kind in ("call", "wrote") and "\n" in (line.text or "") and line.form != "unquotable"
+
+
+def updated_use_scores(scores: dict[str, float], lines: Sequence[Line], since: int, now: int) -> dict[str, float]:
+    """How much each file has been worked on lately, and each passage (`#seq`) been quoted from."""
+
+    def faded(name: str, messages: int) -> float:
+        return float(0.5 ** (messages / (_QUOTED_MESSAGES if name.startswith("#") else _FILE_MESSAGES)))
+
+    scores = {name: value * faded(name, now - since) for name, value in scores.items()}
+    sources: dict[int, list[str]] = {}
+    for line in lines:
+        hashes = _read(line.text)[0] if line.text and _is_passage(line) else frozenset()
+        if line.seq > since:
+            edits = line.kind == "wrote"
+            quoted = {name for each in hashes for name in sources.get(each, ())} if edits else set()
+            for name in (*line.files, *quoted):
+                scores[name] = scores.get(name, 0) + (1.0 if edits else _READ_SCORE) * faded(name, now - line.seq)
+        for each in hashes:
+            sources[each] = [*sources.get(each, ())[-3:], f"#{line.seq}"]
+    best = sorted(scores, key=lambda name: (-scores[name], name))[:_MOST_SCORES]
+    return {name: round(scores[name], 3) for name in best}
+
+
+def spare(
+    lines: dict[int, Line], shown: Sequence[Line], scores: dict[str, float], now: int, max_tokens: int
+) -> dict[int, Line]:
+    """Those worth most for their tokens, as they are to be shown. What a better passage shows counts for nothing."""
+    offers = {at: worth for at, line in lines.items() if _is_passage(line) and (worth := _worth(line, scores, now))}
+    seen = set[int]().union(*(_read(line.text or "")[0] for line in shown if line.kind == "call"))
+    written: set[int] = set()
+
+    def rank(at: int) -> tuple[float, int, int, bool]:
+        line = lines[at]
+        hashes = _read(line.text or "")[0]
+        # Only a tool's output says how things really stand.
+        new = len(hashes - seen if line.kind == "call" else hashes - seen - written)
+        repeats = len(hashes & seen) / max(len(hashes), 1)
+        has_gaps = repeats >= _LEAST_REPEATS and not _JSON_START.match(line.text or "")
+        tokens = line.head_tokens + int(line.text_tokens * (1 - _REPEAT_SAVING * repeats * has_gaps))
+        return -offers[at] * new**_SIZE_EXPONENT / tokens, at, tokens, has_gaps
+
+    heap, spared = sorted(map(rank, offers)), {}
+    while heap:
+        density, at, tokens, has_gaps = current = rank(heapq.heappop(heap)[1])
+        if tokens > max_tokens or density >= 0:
+            continue
+        if heap and current > heap[0]:
+            heapq.heappush(heap, current)
+            continue
+        line = spared[at] = _without_repeats(lines[at], seen) if has_gaps else lines[at]
+        max_tokens -= line.head_tokens + line.text_tokens
+        (seen if line.kind == "call" else written).update(_read(lines[at].text or "")[0])
+    return spared
+
+
+def _worth(line: Line, scores: dict[str, float], now: int) -> float:
+    """Of each of its lines. Other text than files and code is seldom wanted to the letter."""
+    heat, quoted = max((scores.get(file, 0) for file in line.files), default=0), scores.get(f"#{line.seq}", 0)
+    if not (quoted or line.form == "file" or _read(line.text or "")[1]):
+        return 0
+    worth = _BASE_WORTH + _RECENT_WORTH / (1 + (now - line.seq) / _RECENT_MESSAGES)
+    worth += _FILE_WORTH * heat / (1 + heat) + _QUOTED_WORTH * math.sqrt(quoted)
+    return worth if line.kind == "call" else _WRITTEN_WORTH * worth
+
+
+def _without_repeats(line: Line, seen: Set[int]) -> Line:
+    """Leaves out long runs of lines that the context shows elsewhere."""
+    rows, kept, run_start, run_end, at = (line.text or "").split("\n"), list[str](), None, 0, 0
+    for position, row in enumerate([*rows, None]):
+        telling = None if row is None else _hashes(row)
+        if telling and telling <= seen:
+            run_start, run_end = position if run_start is None else run_start, position + 1
+        elif (telling or row is None) and run_start is not None:
+            if run_end - run_start >= _LEAST_REPEATED_LINES:
+                notice = f"[{run_end - run_start} repeated lines left out; kept in {ref_of(line.seq)}]"
+                kept, at = [*kept, *rows[at:run_start], notice], run_end
+            run_start = None
+    text = "\n".join(kept + rows[at:])
+    return replace(line, text=text, text_tokens=line.text_tokens * len(text) // len(line.text or text))
