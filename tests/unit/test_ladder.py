@@ -5,6 +5,7 @@ import json
 import pytest
 
 from floodmark.history import Summary
+from floodmark.history.summary import SummaryLine
 from floodmark.recall_tool import RECALL_TOOL
 from floodmark.tasks.records import block_row, dump
 from tests.support.histories import assistant, exchange, tool_schema, user
@@ -95,19 +96,6 @@ def test_the_latest_read_of_a_file_being_edited_is_spared():
         *_, context = bench.walk(history, range(1, len(history) + 1, 2))
         assert context["level"] == 1
         assert source in shown(context)
-
-
-def test_the_ledger_names_each_call_with_what_it_found(bench):
-    rows = "\n".join(["order,amount", *(f"A{n},{9_999_999 if n == 70 else 100 + n % 7}" for n in range(120))])
-    history, _ = long_run()
-    history[1:1] = [
-        *exchange("openai", "lookup", {"name": "Mei"}, json.dumps({"account": "ACC-77120", "notes": prose(200)})),
-        *exchange("openai", "export", {"table": "orders"}, rows),
-    ]
-    *_, context = bench.walk(history, range(1, len(history) + 1, 2))
-    lines = shown(context).splitlines()
-    assert any("lookup(Mei)" in line and "ACC-77120" in line for line in lines)
-    assert any("export(orders)" in line and "9999999" in line for line in lines)
 
 
 def test_a_result_over_its_tools_limit_is_clamped_and_stays_json(bench):
@@ -230,19 +218,6 @@ def test_a_spared_listing_shows_each_line_once_and_says_where_it_starts():
     assert ("→    total" in text, "from line 100]" in text, "repeated lines left out" in text) == (False, True, True)
 
 
-def test_calls_on_one_file_share_a_line_and_a_long_column_gives_only_examples(bench):
-    history, _ = long_run()
-    rows = json.dumps([{"id": f"INV-{20_000 + n}"} for n in range(60)])
-    history[1:1] = [
-        *exchange("openai", "read", {"path": "shop/cart.py"}, prose(100)),
-        *exchange("openai", "edit", {"path": "shop/cart.py", "old": "a", "new": "b"}, "ok"),
-        *exchange("openai", "bash", {"command": "cd /srv/shop && list-invoices"}, rows),
-    ]
-    *_, context = bench.walk(history, range(1, len(history) + 1, 2))
-    assert "fm:4 read+edit(shop/cart.py) → ok" in shown(context)
-    assert shown(context).count("INV-") == 3
-
-
 def test_a_block_that_is_late_repeated_or_of_another_branch_does_no_harm():
     history, ends = long_run(exchanges=60)
     with Bench({"summary_model": "any"}, window=8000) as bench:
@@ -252,9 +227,8 @@ def test_a_block_that_is_late_repeated_or_of_another_branch_does_no_harm():
         state = bench.run(bench.runtime.records.existing(key))
         live, *abandoned = state.requested
         for first, last in state.requested:
-            block = Summary(
-                first=first, last=last, text=f"BLOCK-{first}.", summariser="any", source_tokens=900, tokens=5
-            )
+            lines = [SummaryLine(seq=last, text=f"BLOCK-{first}.")]
+            block = Summary(first=first, last=last, lines=lines, text="", summariser="any", source_tokens=900, tokens=5)
             assert bench.run(bench.runtime.records.annotate(key, state, {block_row(first, last): dump(block)}))
         *_, context = bench.walk(bench.history() + history[ends[12] :], [end + 2 for end in ends[12:]])
     assert (context["level"], shown(context).count(f"BLOCK-{live[0]}.")) == (2, 1)

@@ -1,31 +1,29 @@
 import pytest
 
-from floodmark_meter.ledger import user_words
-from floodmark_meter.ledger.user_words import Turn, fit_turns
-from floodmark_meter.rules import revision_index
+from floodmark_meter.ledger.fitting import Allowance, fit
+from floodmark_meter.ledger.state import Line
+from floodmark_meter.ledger.wording import notes_of
+from floodmark_meter.rules import find_rules, revision_index
 
 
 def count(text):
     return len(text.encode()) // 4 + 1
 
 
-def turns_of(texts):
-    return [Turn(seq=seq, text=text, tokens=count(text)) for seq, text in enumerate(texts)]
-
-
 def chat(turns):
     return [f"Thanks, that was really helpful. What do you think of idea {n}?" for n in range(turns)]
 
 
-def fitted(texts, max_tokens):
-    turns = fit_turns(turns_of(texts), max_tokens, count)
-    assert sum(turn.shown_tokens for turn in turns) <= max_tokens
-    return "\n".join(turn.shown for turn in turns)
+def fitted(texts, max_tokens, rules_tokens=None):
+    turns = [Line(seq, 0, "user", "user:", 7, text, count(text)) for seq, text in enumerate(texts)]
+    allowance = Allowance(max_tokens, max_tokens, 0, 0, max_tokens, rules_tokens or max_tokens, 0, max_tokens, 0)
+    [note] = notes_of([fit(turns, [], allowance, {}, count).shown])
+    return note
 
 
-def test_an_excerpt_names_its_turn():
-    assert "\n1 … Never merge without a review.\n" in "\n" + fitted(
-        ["Hi!", "Thanks, that worked! Never merge without a review. What next?", *chat(50)], 60
+def test_an_excerpt_names_its_turn_and_marks_what_is_left_out():
+    assert "\nfm:1 user: … Never merge without a review. …\n" in fitted(
+        ["Hi!", "Thanks, that worked! Never merge without a review. What next?", *chat(50)], 18
     )
 
 
@@ -46,20 +44,23 @@ def test_a_rule_said_again_is_kept_once_at_its_latest_place():
 )
 def test_a_change_that_reads_like_chat_stays_with_its_rule(sayings):
     others = [f"Always water plant {n} on Mondays." for n in range(3)]
-    shown = fitted([sayings[0], *chat(20), sayings[1], *others, *chat(20)], 70)
+    shown = fitted([sayings[0], *chat(20), sayings[1], *others, *chat(20)], 100)
     assert shown.index(sayings[0]) < shown.index(sayings[1])
 
 
 def test_spare_room_goes_to_likely_rules_and_to_nothing_else():
     rules = [f"Always water plant {n} on Mondays." for n in range(20)]
-    tight, roomy = (fit_turns(turns_of([*rules, *chat(50)]), 100, count, spare_tokens=spare) for spare in (0, 1000))
-    assert len(tight) < len(rules)
-    assert [turn.shown for turn in roomy] == [f"{seq} … {rule}" for seq, rule in enumerate(rules)]
+    tight, roomy = (fitted([*rules, *chat(50)], 100, rules_tokens) for rules_tokens in (100, 1000))
+    assert not all(rule in tight for rule in rules)
+    assert roomy.splitlines()[2:-1] == [
+        *(f"fm:{seq} user: {rule}" for seq, rule in enumerate(rules)),
+        "…",
+    ]
 
 
 def test_a_rule_outlasts_the_reason_given_for_it():
     rule = "It would be great if you could always name the branch, since I got really confused by that yesterday."
-    assert user_words.find_rules(rule)[0].weight > 0.5
+    assert find_rules(rule)[0].weight > 0.5
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_a_rule_outlasts_the_reason_given_for_it():
     ],
 )
 def test_a_rule_run_into_chat_with_no_full_stop_is_likely_and_is_not_cut(typed):
-    [rule] = user_words.find_rules(typed)
+    [rule] = find_rules(typed)
     assert rule.text == typed
     assert rule.weight > 0.5
 
@@ -79,5 +80,5 @@ def test_a_rule_run_into_chat_with_no_full_stop_is_likely_and_is_not_cut(typed):
 def test_comparisons_grow_no_faster_than_the_turns(monkeypatch):
     compared = []
     monkeypatch.setattr(revision_index, "revises", lambda *pair: compared.append(pair))
-    fit_turns(turns_of(f"Always label crate {n} in blue." for n in range(2_000)), 15_000, count)
+    fitted([f"Always label crate {n} in blue." for n in range(2_000)], 15_000)
     assert 0 < len(compared) < 2_000 * 50

@@ -62,7 +62,7 @@ def fit(
     # What stands is kept for a roomier step even if this one cannot show it.
     unshown = {at: lines[at] for at in _standing(lines, replace(allowance, standing=allowance.usual // 2))}
     originals = {at: lines[at] for at in whole} | unshown
-    lines = [_gap(line) if at in whole else split(line, count) for at, line in enumerate(lines)]
+    lines = [gap_for(line) if at in whole else split(line, count) for at, line in enumerate(lines)]
     own = [terms_of(line.text or "") for line in (*staying, *whole.values()) if line.kind != "call"]
     ranking = Ranking(lines, frozenset[str]().union(*own), hint, tip)
     caps: dict[Kind, int] = {"user": allowance.words - rules_tokens, "note": allowance.notes}
@@ -93,7 +93,7 @@ def _without_superseded(account: Sequence[Line], staying: Sequence[Line]) -> lis
     everything = sorted((*account, *staying), key=lambda line: line.seq)
     outdated = {id(everything[at]) for at in standing.superseded(everything)}
     return [
-        line if id(line) not in outdated else replace(line, standing="") if "/" in line.standing else _gap(line)
+        line if id(line) not in outdated else replace(line, standing="") if "/" in line.standing else gap_for(line)
         for line in account
     ]
 
@@ -108,8 +108,8 @@ def _standing(lines: Sequence[Line], allowance: Allowance) -> dict[int, Line]:
     return kept
 
 
-def _gap(line: Line) -> Line:
-    return Line(line.seq, line.at, "gap", "", 0, total=int(line.kind in ("call", "user")), last=line.seq)
+def gap_for(line: Line) -> Line:
+    return Line(line.seq, line.at, "gap", "", 0, total=int(line.kind == "call"), last=line.seq)
 
 
 def _thinned(
@@ -123,7 +123,7 @@ def _thinned(
         elif at in taken:
             result.append(replace(line, statements=tuple(line.statements[n] for n in sorted(taken[at] - {HEAD}))))
         elif line.kind != "note":
-            gap, before = line if line.kind == "gap" else _gap(line), result[-1] if result else None
+            gap, before = line if line.kind == "gap" else gap_for(line), result[-1] if result else None
             if before and before.kind == "gap" and not any(before.last < stop < gap.seq for stop in stops):
                 gap = replace(result.pop(), last=max(gap.last, before.last), total=before.total + gap.total)
             result.append(gap)

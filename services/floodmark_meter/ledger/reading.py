@@ -16,8 +16,8 @@ from floodmark_meter.context.outputs import Output, outputs_of
 from floodmark_meter.ledger import standing
 from floodmark_meter.ledger.state import Kind, Line
 
-# A reference, and the line's end.
-_LINE_TOKENS = 5
+# A reference, the line's end, and a share of the marks between lines.
+_LINE_TOKENS = 7
 _READS = re.compile(r"(?i)read|view|open|get_?file|^cat\b|^(?:sed -n|head|tail|nl|type) ")
 # An edit's old text was shown by a read, and is no longer true.
 _REPLACED = re.compile(r"(?i)old|^search$|^find$")

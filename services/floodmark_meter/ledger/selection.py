@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from floodmark_meter.ledger.state import Line, Statement
-from floodmark_meter.ledger.terms import terms_of, worth_of
+from floodmark_meter.ledger.terms import sense_of, terms_of, worth_of
 from floodmark_meter.ledger.tuning import TUNING
 from floodmark_meter.ledger.wording import LONG_PATH
 
@@ -58,7 +58,7 @@ class Ranking:
             line = self._lines[at]
             # A call is never named without what came of it, though that may only point at an earlier line.
             needed = bundle[:2] if bundle[0] == HEAD and line.kind == "call" else [HEAD]
-            bundle = [n for n in bundle if n in needed or line.statements[n].text not in said]
+            bundle = [n for n in bundle if n in needed or sense_of(line.statements[n].text) not in said]
             if not bundle or (bundle == [HEAD] and line.kind != "call"):
                 continue
             cost = self._cost(line, bundle, taken.get(at, set()))
@@ -79,7 +79,7 @@ class Ranking:
             if n == HEAD:
                 self._paths.update(LONG_PATH.findall(self._lines[at].head))
             else:
-                yield self._lines[at].statements[n].text
+                yield sense_of(self._lines[at].statements[n].text)
 
     def _show(self, terms: Iterable[str]) -> None:
         values, handles = self._values, self._handles

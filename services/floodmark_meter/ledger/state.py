@@ -38,7 +38,7 @@ class Line:
     text_tokens: int = 0
     statements: tuple[Statement, ...] = ()
     total: int = 0
-    """How many statements it had. For a gap, how many calls and turns."""
+    """How many statements it had. For a gap, how many calls."""
     last: int = 0
     """Where a gap ends."""
     form: Literal["", "file", "failure", "echo", "unquotable"] = ""

@@ -34,6 +34,11 @@ def terms_of(text: str) -> frozenset[str]:
     return found if text.isascii() else found.union(_HAN_PAIR.findall(text))
 
 
+def sense_of(text: str) -> str:
+    """What is the same when it is said again."""
+    return text.casefold().rstrip(".!。！")
+
+
 @lru_cache(maxsize=1 << 15)
 def worth_of(term: str) -> tuple[float, float]:
     """As information, and as a handle that a later call may need."""

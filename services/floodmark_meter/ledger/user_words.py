@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from floodmark_meter.ledger.selection import HEAD
 from floodmark_meter.ledger.splitting import Count
 from floodmark_meter.ledger.state import Line
+from floodmark_meter.ledger.terms import sense_of
 from floodmark_meter.rules import Revisions, find_rules
 
 LIKELY_WEIGHT = 0.2
@@ -16,7 +17,7 @@ def choose_rules(turns: Mapping[int, Line], max_tokens: int) -> tuple[dict[int, 
     """The likely rules, surest first, by line and statement; and their tokens."""
     rules = [(at, n, each) for at, line in turns.items() for n, each in enumerate(line.statements) if each.rule]
     # Of a rule that was said again, the latest saying stands: it may follow a withdrawal.
-    latest = {rule.text.casefold().rstrip(".!。！"): index for index, (_, _, rule) in enumerate(rules)}
+    latest = {sense_of(rule.text): index for index, (_, _, rule) in enumerate(rules)}
     ranked = sorted(latest.values(), key=lambda index: (-rules[index][2].rule, -index))
     revisions = Revisions({index: (rules[index][2].text, rules[index][2].rule) for index in ranked})
     taken: dict[int, set[int]] = {}

@@ -33,7 +33,7 @@ def notes_of(groups: Iterable[Sequence[Line]]) -> Iterator[str]:
 
 def _worded(line: Line, said: dict[str, int]) -> str:
     if line.kind == "gap":
-        return f"{ref_of(line.seq, line.last)} left out" if line.total else "…"
+        return f"{ref_of(line.seq, line.last)} left out" if line.total and line.last - line.seq > 1 else "…"
     head, text = line.head, excerpt(line, said) if line.text is None else line.text
     for path in LONG_PATH.findall(head):
         name = f"…/{path.rpartition('/')[2]}"

@@ -35,7 +35,7 @@ class Said(NamedTuple):
 
 def statements_of(text: str) -> list[Said]:
     """In order, each once. Of a very long text, those of its start and its end."""
-    found = _of_value(structured(text), "", 0)
+    found = _of_value(text, "", -1)
     return list(
         dict.fromkeys(
             Said(well_formed(each.label), well_formed(each.text), each.is_field)
@@ -128,14 +128,14 @@ def _of_value(value: Any, label: str, depth: int) -> Iterator[Said]:
     if depth > _MOST_DEPTH:
         return
     if isinstance(value, str):
-        inner = structured(value) if depth else value
+        inner = structured(value)
         yield from _of_text(value, label) if inner == value else _of_value(inner, label, depth + 1)
         return
     if not isinstance(value, dict | list | tuple):
         yield Said(label, str(value))
         return
     fields = _fields(value) if isinstance(value, dict) else [("", each) for each in _distinct(value[:_MOST_STATEMENTS])]
-    if name := _name_of(fields) if isinstance(value, dict) and depth and "=" not in label else "":
+    if name := _name_of(fields) if isinstance(value, dict) and depth > 0 and "=" not in label else "":
         label, fields = name, [(key, each) for key, each in fields if f"{key}={each}" != name]
     run: list[str] = []
     for key, each in fields:

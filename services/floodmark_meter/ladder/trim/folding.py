@@ -2,12 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import groupby
 
 from floodmark_meter.context.draft import Exchange
 from floodmark_meter.ladder.attempt import Attempt
-from floodmark_meter.ledger.fitting import Allowance, fit
+from floodmark_meter.ledger.fitting import Allowance, fit, gap_for
 from floodmark_meter.ledger.reading import lines_of
 from floodmark_meter.ledger.state import Line
 from floodmark_meter.ledger.wording import FRAME_TOKENS, notes_of
@@ -18,7 +17,6 @@ _STRETCH = 2.5
 # Past this, statements give half of their share to a working set that wants it.
 _AMPLE_TOKENS = 6000
 _ALWAYS_SHARE = 0.5
-_GAPS_SHARE = 0.04
 # The ledger has overflowed once it stands for this many times its own size.
 _OVERFLOW_RATIO = 4
 # A first step may bring a very long history, of whose far part only the user's words and standing state are read.
@@ -48,7 +46,7 @@ def show_ledger(attempt: Attempt, goal: int, *, bare: bool = False) -> None:
     draft.remove_notes("ledger")
     if not ledger.account:
         return
-    total = 0 if bare else int((1 - _GAPS_SHARE) * (goal - draft.tokens - FRAME_TOKENS))
+    total = 0 if bare else goal - draft.tokens - FRAME_TOKENS
     statements = budget.share(policy.ledger_share)
     allowance = Allowance(
         total=total,
@@ -86,6 +84,4 @@ def _lines(attempt: Attempt, exchanges: Sequence[Exchange]) -> list[Line]:
 
 
 def _from_afar(line: Line) -> Line:
-    if line.standing or line.kind in ("user", "system"):
-        return line
-    return replace(line, kind="gap", head="", text=None, text_tokens=0, total=int(line.kind == "call"), last=line.seq)
+    return line if line.standing or line.kind in ("user", "system") else gap_for(line)

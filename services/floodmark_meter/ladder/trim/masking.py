@@ -19,14 +19,22 @@ _SEALED_TOKENS = 500
 
 
 def mask(
-    draft: Draft, exchange: Exchange, turn_start: int, max_tokens: int, limit_of: Callable[[str], ToolLimit]
+    draft: Draft,
+    exchange: Exchange,
+    turn_start: int,
+    limit_of: Callable[[str], ToolLimit],
+    max_tokens: int = BULKY_TOKENS,
+    *,
+    spares_standing: bool = False,
 ) -> None:
-    """Each long part keeps its best statements, unless it is standing state."""
+    """Each long part keeps its best statements."""
     outputs = list(outputs_of(exchange))
     for output in outputs:
         logged, part, limit = output.logged, output.part, limit_of(output.tool)
         size = 0 if limit.keep == "never" else max(max_tokens // len(outputs), BULKY_TOKENS)
-        stands = standing.in_result(ToolCall.read(output.call) if output.call else None, part, limit)
+        stands = spares_standing and standing.in_result(
+            ToolCall.read(output.call) if output.call else None, part, limit
+        )
         if part.path and not stands and draft.part_tokens(logged.seq)[output.position] > size:
             text = gist(part.text, "call", size, draft.counter.count) if size else ""
             draft.replace_part(logged, output.position, f"[Masked; kept as {ref_of(logged.seq)}] {text}".strip())
@@ -37,7 +45,7 @@ def mask(
             is_attached = part.kind in ("media", "opaque") and (part.call_id or logged.entry.side == "tool")
             if is_attached and part.path and draft.part_tokens(logged.seq)[position] > BULKY_TOKENS:
                 draft.replace_part(logged, position, _left_out(logged))
-    mask_reply(draft, exchange, turn_start, max(max_tokens, BULKY_TOKENS), spares_standing=True)
+    mask_reply(draft, exchange, turn_start, max(max_tokens, BULKY_TOKENS), spares_standing=spares_standing)
 
 
 def mask_reply(

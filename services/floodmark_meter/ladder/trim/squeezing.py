@@ -33,11 +33,13 @@ def squeeze(attempt: Attempt, anchors: Anchors) -> None:
         masking.mask_reply(draft, current, anchors.turn_start)
     if draft.tokens > limit:
         for exchange in anchors.earlier_held:
-            masking.mask_reply(draft, exchange, anchors.turn_start)
+            masking.mask(draft, exchange, anchors.turn_start, attempt.clamper.limit, spares_standing=True)
         show_ledger(attempt, limit)
     if draft.tokens > ceiling:
         attempt.actions += attempt.clamper.squeeze(draft, current, min(draft.tokens - ceiling, results - fair // 2))
     if draft.tokens > ceiling:
+        for exchange in anchors.earlier_held:
+            masking.mask(draft, exchange, anchors.turn_start, attempt.clamper.limit)
         show_ledger(attempt, 0, bare=True)
     attempt.actions += attempt.clamper.squeeze(draft, current, draft.tokens - ceiling)
     _shed_bulk(attempt, anchors)

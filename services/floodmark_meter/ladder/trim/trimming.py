@@ -32,14 +32,12 @@ def trim(attempt: Attempt) -> None:
             share = _REQUEST_SHARE if is_task else _EARLIER_TURN_SHARE
             masking.abridge_turn(draft, logged, attempt.budget.share(share))
     goal, free = _goal(attempt, anchors)
-    earlier = anchors.exchanges[:-1]
+    earlier, newest = anchors.exchanges[:-1], int(TUNING.newest_share * free)
     if draft.tokens > goal:
-        earlier = earlier[: _newest_start(attempt, earlier, int(TUNING.newest_share * free))]
+        earlier = earlier[: _newest_start(attempt, earlier, newest)]
         for exchange in earlier:
             if exchange[0].seq in anchors.held:
-                masking.mask(
-                    draft, exchange, anchors.turn_start, int(TUNING.newest_share * free), attempt.clamper.limit
-                )
+                masking.mask(draft, exchange, anchors.turn_start, attempt.clamper.limit, newest, spares_standing=True)
     fold(attempt, [each for each in earlier if each[0].seq not in anchors.held] if draft.tokens > goal else [])
     show_ledger(attempt, goal)
     squeeze(attempt, anchors)
@@ -86,5 +84,6 @@ def _receipt(before: Draft, after: Draft) -> list[Action]:
     return [
         Action(kind=kind, refs=refs_of(logged.seq for logged in messages), tokens=max(tokens, 0))
         for kind, (messages, tokens) in freed.items()
-        if messages
+        # A ledger may also shrink with nothing new folded into it.
+        if messages or (kind == "folded" and note_growth)
     ]
