@@ -35,7 +35,6 @@ class Agent:
         """The last context. The text of every one is kept in `seen`."""
         for number in numbers:
             call, result = shop_check(number)
-            # Results alone could be masked. The assistant's own words have to be folded.
             context = await self.step(call | {"content": "I will look at the next shop on the list. " * 20}, result)
             self.seen += shown(context)
             await self.settled()
@@ -67,9 +66,9 @@ class Agent:
 class HeldModel(MockProvider):
     """Answers once it is released, except for the requests that it is told to let through."""
 
-    def __init__(self, passes=lambda body: False):
+    def __init__(self, passes=lambda body: False, answer=lambda body: NOTES):
         self.release = threading.Event()
-        super().__init__(script=lambda body: (passes(body) or self.release.wait(60)) and NOTES)
+        super().__init__(script=lambda body: (passes(body) or self.release.wait(60)) and answer(body))
 
     def __exit__(self, *error):
         self.release.set()
@@ -118,7 +117,7 @@ async def test_notes_join_the_context_and_put_no_words_in_the_users_mouth():
             assert await runtime.tasks().history(KEY.task_id) == agent.history
     assert "audit all files" not in agent.seen
     assert all(OPENING["content"] in str(request.body) for request in provider.requests)
-    assert f"fm:2 {NOTE}" in shown(context)
+    assert shown(context).count(NOTE) == 1
 
 
 async def test_with_no_model_nothing_is_written():
@@ -130,7 +129,7 @@ async def test_with_no_model_nothing_is_written():
 
 
 async def test_a_message_written_during_a_summary_follows_it():
-    with HeldModel() as model:
+    with HeldModel(answer=lambda body: NOTES if "[fm:2 " in str(body) else "") as model:
         async with hosted(BOTH, **using(model)) as runtime:
             agent = Agent(runtime)
             await agent.work_until_asked()

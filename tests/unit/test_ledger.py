@@ -120,16 +120,16 @@ def test_what_one_crowded_step_pushed_out_comes_back():
     with Bench(window=4000) as bench:
         *_, roomy = bench.walk(history, ends)
         crowded = bench.step([assistant("", "Read."), user("", prose(3300, "x"))], offset=len(history))
-        back = bench.step([assistant("", "Noted."), user("", "Go on.")], offset=len(history) + 2, compact={})
+        back = bench.step([assistant("", prose(500, "y")), user("", "Go on.")], offset=len(history) + 2)
     counts = [sum(fields[8:16] in shown(context) for fields in found) for context in (roomy, crowded, back)]
     assert counts[1] < counts[0] == counts[2] == 14
 
 
 def test_a_compaction_that_is_asked_for_favours_its_hint():
-    history, _ = long_run(exchanges=12, tokens=600)
+    history = [user("", "Take stock.")]
     for n in range(12):
         rows = [f"Shelf {n}.{place} of the back room holds the crate with part_{n}x{place}." for place in range(30)]
-        history[2 * n + 2]["content"] = "\n".join(rows)
+        history += exchange("openai", "stock", {"room": n}, "\n".join(rows))
     texts = {}
     for hint in (None, "part_5x20"):
         with Bench({"ledger_share": 0.01}, window=16_000) as bench:

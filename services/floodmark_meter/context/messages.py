@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 from floodmark import jsontext
 from floodmark.history import Entry
@@ -20,8 +20,6 @@ class LoggedMessage:
     message: Json
     """Made valid Unicode."""
     parts: list[Part]
-    derived: dict[object, Any] = field(default_factory=dict)
-    """What compactions have worked out for the exchange that it opens."""
     _recounts: dict[str, list[int]] = field(default_factory=dict)
     _observed: set[object] | None = None
 
