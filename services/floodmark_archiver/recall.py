@@ -1,18 +1,23 @@
 """Answers recall: a search, or a reference to read back."""
 
 import asyncio
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 from math import inf
-from typing import NamedTuple
 
 from floodmark import jsontext
 from floodmark.errors import Rejected
-from floodmark.history import TaskKey, TaskState, ref_of
-from floodmark.tasks.paging import read_page
+from floodmark.history import TaskKey, ref_of
+from floodmark.tasks.citing import parse_cited, task_of
+from floodmark.tasks.paging import answer_bytes, read_page
 from floodmark.tasks.records import Records, memory_index
 from floodmark.wire import Error, Format, Hit, RecallQuery, RecallReply, RecallRequest
+from floodmark_archiver.excerpting import Place, Shown, Source, excerpts_of, shown_now
 from floodmark_archiver.reading import read_bodies
 from floodmark_archiver.search.corpus import Shelf
 from floodmark_archiver.search.keywords import KeywordIndex
@@ -23,14 +28,9 @@ from floodmark_archiver.search.terms import query_terms
 
 _QUERY_CHARACTERS = 4000
 _TASKS_AT_ONCE = 16
+_MOST_QUERIES, _MESSAGES_A_QUERY, _BYTES_A_QUERY = 8, 10, 1800
 # Past this, keywords answer alone. Backfill has a deadline of its own to meet.
 _MEANING_SECONDS, _BACKFILL_MEANING_SECONDS = 3.0, 0.15
-
-
-class _Source(NamedTuple):
-    key: TaskKey
-    state: TaskState
-    shelf: Shelf
 
 
 class Recaller:
@@ -41,7 +41,7 @@ class Recaller:
         reply, key = RecallReply(request_id=request.request_id), TaskKey(request.tenant, request.task_id)
         try:
             if request.ref and not request.search:
-                reply.page = await read_page(self._records, key, request.ref, request.page)
+                reply.page = await read_page(self._records, key, request.ref, request.page, bool(request.for_model))
             elif request.search and not request.ref:
                 reply.hits = await self._search(key, request, request.search)
             else:
@@ -54,74 +54,123 @@ class Recaller:
         if search.since and search.until and search.since > search.until:
             raise Rejected("invalid_field", "Field 'since' is later than 'until'. Swap them.")
         state = await self._records.existing(key)
+        shown = await shown_now(self._records, key, state) if search.for_model else Shown([], "")
         branch = state.searched
         if request.before is not None:
             branch = branch.prefix(branch.count_below(request.before))
-        exclude = [seq for seq in request.exclude if 0 <= seq < state.next_seq]
-        sources = [_Source(key, state, Shelf(await self._keywords.segments(key), branch.spans, exclude))]
-        if state.terms.memory_id and not search.own_task_only:
+        exclude = {*shown.whole, *(seq for seq in request.exclude if 0 <= seq < state.next_seq)}
+        sources = [Source(key, state, Shelf(await self._keywords.segments(key), branch.spans, exclude))]
+        named: list[Place] = []
+        if search.within:
+            named = await self._narrow(sources, search.within)
+        elif state.terms.memory_id and not search.own_task_only:
             sources += await self._sharing(key, state.terms.memory_id)
         query = _shortened(search.query)
+        if not search.for_model:
+            found = await self._find(sources, query, search, is_backfill=request.relevant_only)
+            texts = await self._passages(sources, found)
+            scores = {(each.shelf, each.seq): each.score for each in found}
+            return await self._hits(sources, texts, scores)
+        queries = list(dict.fromkeys(filter(None, map(str.strip, re.split("[;；\n]", query)))))
+        if len(queries) > _MOST_QUERIES:
+            queries[_MOST_QUERIES - 1 :] = [" ".join(queries[_MOST_QUERIES - 1 :])]
+        each_query = search.model_copy(update={"limit": _MESSAGES_A_QUERY})
+        by_query = {each: await self._find(sources, each, each_query, is_backfill=False) for each in queries}
+        room_bytes = min(await answer_bytes(self._records, key), _BYTES_A_QUERY * (len(queries) + 1))
+        named = named if len(named) <= _MESSAGES_A_QUERY and not (search.since or search.until) else []
+        texts = await excerpts_of(self._records, sources, by_query, named, shown.text, room_bytes)
+        scores = {place: 1 / number for number, place in enumerate(texts, 1)}
+        return (await self._hits(sources, texts, scores))[: search.limit]
+
+    async def _find(
+        self, sources: Sequence[Source], query: str, search: RecallQuery, *, is_backfill: bool
+    ) -> list[Found]:
+        shelves = {source.key: replace(source.shelf) for source in sources}
         if self._meaning:
-            seconds = _BACKFILL_MEANING_SECONDS if request.relevant_only else _MEANING_SECONDS
-            await self._meaning.compare(query, {source.key: source.shelf for source in sources}, seconds)
-        found = await asyncio.to_thread(
+            await self._meaning.compare(query, shelves, _BACKFILL_MEANING_SECONDS if is_backfill else _MEANING_SECONDS)
+        return await asyncio.to_thread(
             lambda: rank(
-                [source.shelf for source in sources],
+                list(shelves.values()),
                 query_terms(query),
                 limit=search.limit,
                 since=search.since.timestamp() if search.since else -inf,
                 until=search.until.timestamp() if search.until else inf,
-                relevant_only=request.relevant_only,
+                relevant_only=is_backfill,
             )
         )
-        hits: list[Hit] = []
-        for shelf in {each.shelf for each in found}:
-            # A task may be deleted at any moment.
-            with suppress(Rejected):
-                hits += await self._hits(sources[shelf], [each for each in found if each.shelf == shelf])
-        return sorted(hits, key=lambda hit: -hit.score)
 
-    async def _sharing(self, key: TaskKey, memory_id: str) -> list[_Source]:
+    async def _narrow(self, sources: list[Source], within: str) -> list[Place]:
+        """Adds the tasks that the references name, excludes all that they do not, and gives what is left."""
+        (key, state, _), ranges = sources[0], defaultdict(list)
+        for cited in parse_cited(within):
+            holder, its_state = await task_of(self._records, key, state, cited)
+            if holder != key and holder not in ranges:
+                shelf = Shelf(await self._keywords.segments(holder), its_state.searched.spans)
+                sources.append(Source(holder, its_state, shelf))
+            ranges[holder].append(range(cited.first, cited.last + 1))
+        left = []
+        for number, (holder, its_state, shelf) in enumerate(sources):
+            live = set(its_state.searched.seqs())
+            kept = live.intersection(chain(*ranges[holder])).difference(shelf.exclude)
+            shelf.exclude = live - kept
+            left += [(number, seq) for seq in kept]
+        return left
+
+    async def _sharing(self, key: TaskKey, memory_id: str) -> list[Source]:
         index = memory_index(key.tenant, memory_id)
         members = await self._records.store.ranked(index, limit=self._memory_tasks, reverse=True)
         others = [other for member, _ in members if (other := TaskKey.from_member(member)) != key]
-        sources: list[_Source | None] = []
+        sources: list[Source | None] = []
         for start in range(0, len(others), _TASKS_AT_ONCE):
             sources += await asyncio.gather(
                 *(self._source(k, memory_id) for k in others[start : start + _TASKS_AT_ONCE])
             )
         return [source for source in sources if source]
 
-    async def _source(self, key: TaskKey, memory_id: str) -> _Source | None:
+    async def _source(self, key: TaskKey, memory_id: str) -> Source | None:
         # The store's index is a hint, and the task's state the truth.
         with suppress(Rejected):
             if (state := await self._records.existing(key)).terms.memory_id == memory_id:
-                return _Source(key, state, Shelf(await self._keywords.segments(key), state.searched.spans))
+                return Source(key, state, Shelf(await self._keywords.segments(key), state.searched.spans))
         return None
 
-    async def _hits(self, source: _Source, found: Sequence[Found]) -> list[Hit]:
-        seqs, state = [each.seq for each in found], source.state
-        entries = await self._records.entries(source.key, seqs)
-        bodies = await read_bodies(self._records, source.key, seqs)
-        texts = await asyncio.to_thread(_passages, state.terms.format, bodies, found)
-        return [
-            Hit(
-                task_id=source.key.task_id,
-                index=state.last.frame.head_length + state.branch.count_below(each.seq),
-                ref=ref_of(each.seq),
-                at=datetime.fromtimestamp(entry.at, UTC),
-                role=entry.side,
-                text=text,
-                score=each.score,
-            )
-            for each, entry, text in zip(found, entries, texts, strict=True)
-        ]
+    async def _passages(self, sources: Sequence[Source], found: Sequence[Found]) -> dict[Place, str]:
+        texts: dict[Place, str] = {}
+        for number in {each.shelf for each in found}:
+            (key, state, _), own = sources[number], [each for each in found if each.shelf == number]
+            # A task may be deleted at any moment.
+            with suppress(Rejected):
+                bodies = await read_bodies(self._records, key, [each.seq for each in own])
+                texts |= await asyncio.to_thread(_passages, state.terms.format, bodies, own)
+        return texts
+
+    async def _hits(
+        self, sources: Sequence[Source], texts: Mapping[Place, str], scores: Mapping[Place, float]
+    ) -> list[Hit]:
+        hits: list[Hit] = []
+        for number in {number for number, _ in texts}:
+            key, state, _ = sources[number]
+            with suppress(Rejected):
+                hits += [
+                    Hit(
+                        task_id=key.task_id,
+                        index=state.last.frame.head_length + state.branch.count_below(entry.seq),
+                        ref=ref_of(entry.seq),
+                        at=datetime.fromtimestamp(entry.at, UTC),
+                        role=entry.side,
+                        text=texts[number, entry.seq],
+                        score=scores[number, entry.seq],
+                    )
+                    for entry in await self._records.entries(key, [seq for shelf, seq in texts if shelf == number])
+                ]
+        return sorted(hits, key=lambda hit: -hit.score)
 
 
-def _passages(format: Format, bodies: Sequence[bytes], found: Sequence[Found]) -> list[str]:
+def _passages(format: Format, bodies: Sequence[bytes], found: Sequence[Found]) -> dict[Place, str]:
     texts = (searchable(format, jsontext.decode(body)) for body in bodies)
-    return [text[each.start : each.end].strip() for text, each in zip(texts, found, strict=True)]
+    return {
+        (each.shelf, each.seq): text[each.start : each.end].strip() for text, each in zip(texts, found, strict=True)
+    }
 
 
 def _shortened(query: str) -> str:

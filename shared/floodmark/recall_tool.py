@@ -9,7 +9,9 @@ READ_BACK_HEADER = "[Floodmark read-back "
 
 _DESCRIPTION = (
     "Get back earlier messages that were shortened or left out of this conversation. "
-    "Give `ref` (like fm:12 or fm:12-40) to read the originals page by page, or `query` to search them."
+    "`query` searches them: use words the text would hold, and ask for all you need in one call, "
+    "as in 'order 4471 total; refund deadline'. "
+    "`ref` (like fm:12, or 'fm:7,fm:12-40') reads originals by `page`. With both, only `ref` is searched."
 )
 _PARAMETERS = {
     "type": "object",
@@ -18,6 +20,12 @@ _PARAMETERS = {
 
 
 def with_recall_tool(format: Format, tools: list[Json] | None) -> list[Json]:
-    tool = PROVIDERS[format].tool(RECALL_TOOL, _DESCRIPTION, _PARAMETERS)
-    # A caller may send back the tools of an earlier context.
-    return tools if tools and tool in tools else [*(tools or []), tool]
+    # A caller may send back the tools of an earlier context, even one from an earlier release.
+    if tools and any(_is_recall_tool(each) for each in tools):
+        return tools
+    return [*(tools or []), PROVIDERS[format].tool(RECALL_TOOL, _DESCRIPTION, _PARAMETERS)]
+
+
+def _is_recall_tool(tool: Json) -> bool:
+    named = tool.get("function", tool)
+    return isinstance(named, dict) and named.get("name") == RECALL_TOOL

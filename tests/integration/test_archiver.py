@@ -230,11 +230,13 @@ async def test_reindex_repairs_a_lost_index_while_the_task_runs(runtime):
 
 async def test_the_recall_tools_own_answers_are_not_found_in_place_of_their_source():
     async with AsyncClient() as floodmark:
-        task, messages = floodmark.task("t", model="gpt-4o"), [user("The walrus is called Ingrid.")]
+        task, messages = floodmark.task("t", model="gpt-4o", memory_id="m"), [user("The walrus is called Ingrid.")]
         await task.prepare(messages)
         await until(lambda: task.recall("walrus"))
-        for number, arguments in enumerate([{"query": "walrus"}, {"ref": "fm:0"}]):
-            messages += exchange(number, await task.answer_recall(arguments))
+        later = floodmark.task("later", model="gpt-4o", memory_id="m")
+        await later.prepare([user("Go on.")])
+        for number, arguments in enumerate([{"query": "walrus"}, {"ref": "fm:0@t"}]):
+            messages += exchange(number, await later.answer_recall(arguments))
             assert "Ingrid" in messages[-1]["content"]
         await task.prepare([*messages, assistant("Done.")])
         await until(lambda: task.recall("done"))

@@ -1,6 +1,6 @@
 """The passages of one or more tasks as flat arrays, with their BM25 scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ class Shelf:
     segments: Sequence[Segment]
     spans: Sequence[tuple[int, int]]
     """Half-open runs of `seq`, in rising order. Other messages neither match nor shape the weights of terms."""
-    exclude: Sequence[int] = ()
+    exclude: Collection[int] = ()
     likeness: Likeness | None = None
 
 

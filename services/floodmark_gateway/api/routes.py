@@ -106,11 +106,20 @@ async def get_history(
 
 @router.get("/tasks/{task_id}/refs/{ref}", response_model=shapes.RefPage, tags=["history"])
 async def read_ref(
-    caller: Admitted, task_id: str, ref: Annotated[str, Path(examples=["fm:0"])], page: Number = 1
+    caller: Admitted,
+    task_id: str,
+    ref: Annotated[str, Path(examples=["fm:0"])],
+    page: Number = 1,
+    for_model: bool = False,
 ) -> Response:
-    """What a reference stands for: `text` for a model, in pages that fit the task's window."""
-    found = (await caller.tasks.read(task_id, ref, page)).model_dump(mode="json")
-    return await large_json_reply(found | await _originals(caller, task_id, ref) if page == 1 else found)
+    """What a reference stands for: `text` for a model, in pages that fit the task's window.
+
+    With `for_model`, the page is the recall tool's, and comes without `messages`.
+    """
+    found = (await caller.tasks.read(task_id, ref, page, for_model)).model_dump(mode="json")
+    if page == 1 and not for_model:
+        found |= await _originals(caller, task_id, ref)
+    return await large_json_reply(found)
 
 
 async def _originals(caller: Caller, task_id: str, ref: str) -> Json:

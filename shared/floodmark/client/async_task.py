@@ -128,8 +128,8 @@ class AsyncTask:
         return await self._link.ask(lambda floodmark: floodmark.recall(self.task_id, search))
 
     async def answer_recall(self, arguments: str | Json) -> str:
-        def read(task_id: str, ref: str, page: int) -> Awaitable[Page]:
-            return self._link.ask(lambda floodmark: floodmark.read(task_id, ref, page))
+        def read(task_id: str, ref: str, page: int, for_model: bool) -> Awaitable[Page]:
+            return self._link.ask(lambda floodmark: floodmark.read(task_id, ref, page, for_model))
 
         def search(task_id: str, query: RecallQuery) -> Awaitable[list[Hit]]:
             return self._link.ask(lambda floodmark: floodmark.recall(task_id, query))

@@ -69,8 +69,8 @@ class Tasks:
         seqs = state.branch.seqs(max(start - len(head), 0), None if end is None else max(end - len(head), 0))
         return head[start:end] + list((await self.records.bodies(key, seqs)).values())
 
-    async def read(self, task_id: str, ref: str, page: int = 1) -> Page:
-        return await read_page(self.records, self.key(task_id), ref, page)
+    async def read(self, task_id: str, ref: str, page: int = 1, for_model: bool = False) -> Page:
+        return await read_page(self.records, self.key(task_id), ref, page, for_model)
 
     async def context(self, task_id: str, wait_seconds: float = 0) -> Json:
         """The latest context. For a paused task, waits this long for someone to resume it."""

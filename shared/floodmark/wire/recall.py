@@ -16,6 +16,11 @@ class RecallQuery(Request):
     until: Moment | None = None
     own_task_only: bool = False
     """Leave out other tasks that share the `memory_id`."""
+    within: Label | None = None
+    """Only what these references stand for, such as `fm:12-40,fm:7@other-task`."""
+    for_model: bool | None = None
+    """As the recall tool searches: `;` parts several queries, and the hits are plain excerpts that together fit a
+    page, with nothing that the task's context shows."""
 
 
 class RecallRequest(Request):
@@ -26,6 +31,8 @@ class RecallRequest(Request):
     search: RecallQuery | None = None
     ref: Label | None = None
     page: Annotated[int, Field(ge=1)] = 1
+    for_model: bool | None = None
+    """Read as the recall tool does: without envelopes and escapes, and `ref` may be as a search's `within`."""
     relevant_only: bool = False
     """For backfill: only hits that evidently bear on the query, which may be none."""
     exclude: list[int] = []

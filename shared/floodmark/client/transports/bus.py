@@ -65,8 +65,9 @@ class BusTransport(Tasks):
             return await self._step({"task_id": task_id, "step_id": uuid.uuid4().hex})
         return reply
 
-    async def read(self, task_id: str, ref: str, page: int = 1) -> Page:
-        if found := (await self._ask({"task_id": task_id, "ref": ref, "page": page})).page:
+    async def read(self, task_id: str, ref: str, page: int = 1, for_model: bool = False) -> Page:
+        fields = {"task_id": task_id, "ref": ref, "page": page, "for_model": for_model or None}
+        if found := (await self._ask(fields)).page:
             return found
         raise Unavailable("The archiver answered with no page.")
 

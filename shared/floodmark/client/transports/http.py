@@ -62,8 +62,9 @@ class HttpTransport:
     async def history(self, task_id: str, start: int, end: int | None) -> list[Json]:
         return list((await self._request("GET", "tasks", task_id, "history", start=start, end=end))["messages"])
 
-    async def read(self, task_id: str, ref: str, page: int) -> Page:
-        return Page.model_validate(await self._request("GET", "tasks", task_id, "refs", ref, page=page))
+    async def read(self, task_id: str, ref: str, page: int, for_model: bool = False) -> Page:
+        reply = await self._request("GET", "tasks", task_id, "refs", ref, page=page, for_model=for_model or None)
+        return Page.model_validate(reply)
 
     async def recall(self, task_id: str, search: RecallQuery) -> list[Hit]:
         body = jsontext.encode(search.model_dump(mode="json", exclude_none=True))
