@@ -18,7 +18,7 @@ from floodmark import RECALL_TOOL, Client, Paused, Rejected
 from floodmark.integrations.langchain import FloodmarkMiddleware
 from floodmark.integrations.openai_agents import FloodmarkModel
 from floodmark.integrations.pydantic_ai import FloodmarkCapability
-from tests.support.provider import Call, MockProvider
+from tests.support.provider import Call, MockProvider, Reply
 from tests.support.reader import ANSWER, PAGES, TASK, WINDOW, Reader, read_page
 
 SYSTEM = "Be exact."
@@ -147,6 +147,73 @@ async def test_pydantic_ai(provider, client, model, streamed):
     kept = [part for message in result.all_messages() for part in message.parts]
     check_run(provider, client, "talk-1", result.output, kept)
     assert bool(seen) == streamed
+
+
+async def run_langchain(client, format, **terms):
+    middleware = FloodmarkMiddleware(client, "t", **terms)
+    agent = create_agent(langchain_model(format), [read_page], system_prompt=SYSTEM, middleware=[middleware])
+    messages = (await agent.ainvoke({"messages": [TASK]}))["messages"]
+    return messages[-1].text, messages
+
+
+async def run_langgraph(client, format, **terms):
+    model = FloodmarkMiddleware(client, "t", **terms).wrap(langchain_model(format).bind_tools([read_page]))
+    node = (lambda state: [("system", SYSTEM), *state["messages"]]) | model | (lambda reply: {"messages": [reply]})
+    builder = StateGraph(MessagesState).add_node("model", node).add_node(ToolNode([read_page])).set_entry_point("model")
+    graph = builder.add_conditional_edges("model", tools_condition).add_edge("tools", "model").compile()
+    messages = graph.invoke({"messages": [TASK]}, {"recursion_limit": 50})["messages"]
+    return messages[-1].text, messages
+
+
+async def run_openai_agents(client, how, **terms):
+    api = agents.OpenAIChatCompletionsModel if "chat" in how else agents.OpenAIResponsesModel
+    model = FloodmarkModel(api("gpt-4o", openai.AsyncOpenAI(max_retries=0)), client, task_id="t", **terms)
+    agent = agents.Agent("Reader", instructions=SYSTEM, model=model, tools=[agents.function_tool(read_page)])
+    if "streamed" in how:
+        result = agents.Runner.run_streamed(agent, TASK, max_turns=30)
+        events = [getattr(event, "data", None) async for event in result.stream_events()]
+    else:
+        result, events = await agents.Runner.run(agent, TASK, max_turns=30), []
+    return result.final_output, [result.to_input_list(), events]
+
+
+async def run_pydantic_ai(client, model, **terms):
+    capability = FloodmarkCapability(client, "t", **terms)
+    result = await pydantic_ai.Agent(model, instructions=SYSTEM, tools=[read_page], capabilities=[capability]).run(TASK)
+    return result.output, [part for message in result.all_messages() for part in message.parts]
+
+
+@pytest.mark.parametrize(
+    ("run", "how"),
+    [
+        *((run_langchain, format) for format in ("openai", "anthropic", "responses")),
+        (run_langgraph, "anthropic"),
+        *((run_openai_agents, how) for how in ("responses", "responses streamed", "chat", "chat streamed")),
+        *(
+            (run_pydantic_ai, model)
+            for model in ("openai-chat:gpt-4o", "openai-responses:gpt-4o", f"anthropic:{CLAUDE}")
+        ),
+    ],
+)
+async def test_read_back_is_served_unseen(provider, client, run, how):
+    recall, again = Call(RECALL_TOOL, {"ref": "fm:0"}), Call("read_page", {"page": 99})
+    calls = [*([Call("read_page", {"page": page})] for page in range(1, PAGES + 1)), [recall], [recall, again]]
+    provider.script = [*(Reply(calls=each, thinking="Next.") for each in calls), ANSWER]
+    answer, kept = await run(client, how, window=WINDOW, max_output_tokens=300)
+    assert (answer, provider.refusals, len(provider.requests)) == (ANSWER, [], PAGES + 3)
+    assert RECALL_TOOL not in json.dumps(provider.requests[0].body) + repr(kept)
+    assert RECALL_TOOL in json.dumps(provider.requests[-1].body["tools"])
+    assert "[Floodmark read-back fm:0" in json.dumps(provider.requests[-2].body)
+    assert "[Floodmark read-back fm:0" in json.dumps(provider.requests[-1].body)
+
+
+@pytest.mark.parametrize(
+    ("run", "how"), [(run_langchain, "openai"), (run_openai_agents, "chat"), (run_pydantic_ai, "openai-chat:gpt-4o")]
+)
+async def test_an_adapter_that_is_told_so_offers_no_tool(provider, client, run, how):
+    provider.script = Reader()
+    await run(client, how, window=WINDOW, max_output_tokens=300, recall_tool=False)
+    assert not any(RECALL_TOOL in json.dumps(received.body) for received in provider.requests)
 
 
 async def ask_langchain(client, text):

@@ -36,6 +36,7 @@ class AsyncTask:
         self._link, self._session, self._pass_through = link, Session(task_id, terms), pass_through
         self._turn = asyncio.Lock()
         self._down_until = 0.0
+        self._steps = Steps(self._prepare, self._follow, self._session.measure, self.answer_recall)
 
     @property
     def context(self) -> Context | None:
@@ -43,6 +44,9 @@ class AsyncTask:
 
     async def prepare(self, messages: History | None = None, **fields: Unpack[StepFields]) -> Context:
         check_names(fields, STEP_FIELDS)
+        return await self._prepare(messages, dict(fields))
+
+    async def _prepare(self, messages: History | None, fields: Json) -> Context:
         history = listed(messages, self._session.terms | fields)
         if history is None or not self._pass_through:
             return await self._step(history, dict(fields))
@@ -59,7 +63,7 @@ class AsyncTask:
         return context
 
     async def call(self, create: Callable[..., Any], messages: History | None = None, /, **arguments: Any) -> Any:
-        return await call_async(ModelCall(self._steps(), messages, arguments), create)
+        return await call_async(ModelCall(self._steps, messages, arguments), create)
 
     async def report_error(self, error: BaseException | Json, *, streamed: str | None = None) -> Context:
         report = error if isinstance(error, dict) else describe_error(error) or {"body": str(error)}
@@ -139,11 +143,8 @@ class AsyncTask:
     async def delete(self) -> None:
         await self._link.ask(lambda floodmark: floodmark.delete(self.task_id))
 
-    def _steps(self) -> Steps:
-        def report(context: Context, error: Json) -> Awaitable[Context]:
-            return self._step(None, {"provider_error": error}, about=context)
-
-        return Steps(self.prepare, report, self._session.measure)
+    async def _follow(self, context: Context, fields: Json) -> Context:
+        return await self._step(None, fields, about=context)
 
     async def _step(self, messages: list[Any] | None, fields: Json, about: Context | None = None) -> Context:
         if traceparent := current_traceparent():

@@ -1,18 +1,22 @@
-"""`task.call`: prepare, call the model, note its usage, and recover."""
+"""`task.call`: prepare, call the model, serve its read-back, note its usage, and recover."""
 
 import inspect
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from floodmark.client.context import Context
 from floodmark.client.fields import STEP_FIELDS, History
 from floodmark.errors import Rejected, Unavailable
 from floodmark.jsontext import Json
-from floodmark.providers import PROVIDERS, Provider
+from floodmark.providers import PROVIDERS, Provider, Reply
+from floodmark.providers.failures.tools import refuses_tool
 from floodmark.providers.recovery import Failure, HeldEvents, Recovery
 from floodmark.providers.sdk import describe_error
+from floodmark.recall_tool import RECALL_TOOL
+from floodmark.tasks.read_back import ReadBack
 
 Run = Callable[[Coroutine[Any, Any, Any]], Any]
 
@@ -24,20 +28,25 @@ _STEP_NAMES |= {each.history_field: "messages" for each in PROVIDERS.values()}
 _HELD_HISTORY_FIELDS = [name for each in PROVIDERS.values() for name in each.held_history_fields]
 
 
-class Steps(NamedTuple):
+@dataclass
+class Steps:
     """What a call needs of its task."""
 
-    prepare: Callable[..., Awaitable[Context]]
-    report: Callable[[Context, Json], Awaitable[Context]]
+    prepare: Callable[[History | None, Json], Awaitable[Context]]
+    follow: Callable[[Context, Json], Awaitable[Context]]
+    """A step with these fields about this context, and no history."""
     measure: Callable[[Context, float, Any], None]
+    answer_recall: Callable[[str], Awaitable[str]]
+    can_serve: bool = True
+    """False once the caller's function, or the meter, has turned out not to allow read-back."""
 
 
 class ModelCall:
-    """One call of the model, through however many attempts."""
+    """One call of the model, through however many attempts and rounds of read-back."""
 
     context: Context
 
-    def __init__(self, steps: Steps, messages: History | None, arguments: Json) -> None:
+    def __init__(self, steps: Steps, messages: History | None, arguments: Json, *, serves: bool = True) -> None:
         self._steps, self._recovery, self._began = steps, Recovery(), 0.0
         self._output_field = next((name for name in _OUTPUT_FIELDS if name in arguments), None)
         arguments = {_STEP_NAMES.get(name, name): value for name, value in arguments.items()}
@@ -47,20 +56,76 @@ class ModelCall:
         if held := next(filter(self._options.get, _HELD_HISTORY_FIELDS), None):
             problem = f"With '{held}' the provider holds the history, where Floodmark cannot shorten it."
             raise Rejected("invalid_field", f"{problem} Pass the whole history instead.")
+        self._serves = serves and all(each.can_ask_again(self._options) for each in PROVIDERS.values())
+        self._read_back: ReadBack | None = None
+        self._reply: Reply | None = None
 
     async def prepare(self) -> None:
-        self.context = await self._steps.prepare(self._messages, **self._fields)
-        self._began = time.monotonic()
+        if self._serves and self._steps.can_serve:
+            try:
+                return self._adopt(await self._steps.prepare(self._messages, self._fields | {"serves_recall": True}))
+            except Rejected as refusal:
+                if refusal.code != "unknown_field" or "serves_recall" not in refusal.message:
+                    raise
+                self._steps.can_serve = False  # A service of an earlier release.
+        return self._adopt(await self._steps.prepare(self._messages, self._fields))
 
     @property
     def provider(self) -> Provider:
         return PROVIDERS[self.context.format or "openai"]
 
     def request(self) -> Json:
-        return self.context._request(self._output_field) | self._usage_options() | self._options
+        return self.context._request(self._output_field) | self._usage_options() | self._options | self.closing_options
+
+    @property
+    def closing_options(self) -> Json:
+        """What makes a model that keeps reading back give its answer."""
+        return self._read_back.options(self.context.tools) if self._read_back and self.context.serves_recall else {}
 
     def watch(self) -> HeldEvents:
+        if self._read_back:
+            self._read_back.begin_stream()
         return HeldEvents(self.provider.stream(), hide_usage=bool(self._usage_options()))
+
+    def shown(self, events: list[Any]) -> list[Any]:
+        """What the caller gets now of a stream's events."""
+        return [shown for event in events for shown in self._read_back.take(event)] if self._read_back else events
+
+    def rest(self, watch: HeldEvents) -> list[Any]:
+        return self._read_back.rest(watch.stream.reply()) if self._read_back else []
+
+    def whole(self, body: Any) -> Any:
+        return self._read_back.whole(body, self.provider.read_reply(body)) if self._read_back else body
+
+    def note(self, result: Any) -> bool:
+        """Takes a reply's body, or the watch of its stream. True if `goes_on` has to settle it."""
+        stream = result.stream if isinstance(result, HeldEvents) else None
+        if (reply := stream.reply() if stream else self.provider.read_reply(result)).is_error:
+            return False
+        self.succeeded(reply.usage)
+        if (stream.finished or reply.parts) if stream else (reply.messages or reply.ending != "failed"):
+            self._reply = reply
+            return bool(self._read_back) and (not stream or stream.finished)
+        # The caller's function returns something of its own, in which a call would go unnoticed.
+        self._steps.can_serve, self._reply = False, None
+        text = stream.text if stream else isinstance(result, str) and result
+        return bool(self.context.serves_recall) and not text
+
+    async def goes_on(self) -> bool:
+        """Answers the reply's calls to the recall tool. True if the model is to be asked again, with `context`."""
+        if not (self._read_back and (reply := self._reply)):
+            self._read_back = None
+            await self.prepare()
+            return True
+        answers = [await self._steps.answer_recall(asked) for asked in self._read_back.questions(reply)]
+        if fields := self._read_back.step(reply, answers):
+            try:
+                self._adopt(await self._steps.follow(self.context, fields))
+            except (Unavailable, Rejected):
+                # The caller's copy of a last reply is valid by itself.
+                if self._read_back.goes_on:
+                    raise
+        return self._read_back.goes_on
 
     def succeeded(self, usage: Any) -> None:
         self._steps.measure(self.context, time.monotonic() - self._began, usage)
@@ -68,16 +133,28 @@ class ModelCall:
     async def recover(self, error: Exception | Failure, watch: HeldEvents | None = None) -> bool:
         """Whether to try again, with a new `context`. Raises `Paused` if nothing smaller is left to try."""
         if isinstance(error, Exception):
-            if not (described := describe_error(error)) or (watch and watch.stream.error):
+            if not (described := describe_error(error) or self._refused_tool(error)) or (watch and watch.stream.error):
                 return False
             error = (watch.failure if watch else Failure)(**described)
         if not self.context.passed_through:
             # The provider's own error says more than a failure to report it.
             with suppress(Unavailable, Rejected):
-                self.context, self._began = await self._steps.report(self.context, error.report), time.monotonic()
+                self._adopt(await self._steps.follow(self.context, {"provider_error": error.report}))
                 diagnosis = self.context.diagnosis
                 return self._recovery.resends(error, curable=bool(diagnosis and diagnosis.retry))
         return False
+
+    def _adopt(self, context: Context) -> None:
+        self.context, self._began = context, time.monotonic()
+        if context.serves_recall and not self._read_back:
+            self._read_back = ReadBack(self.provider)
+
+    def _refused_tool(self, error: Exception) -> Json | None:
+        """As `parse` does with a tool that is not strict, or a function of the caller's that takes no `tools`."""
+        if not (self.context.serves_recall and isinstance(error, TypeError | ValueError | NotImplementedError)):
+            return None
+        is_refusal = refuses_tool(None, str(error), RECALL_TOOL, is_only_tool=len(self.context.tools or ()) == 1)
+        return {"status": 400, "body": str(error)} if is_refusal else None
 
     def _usage_options(self) -> Json:
         options = self.provider.usage_options
@@ -87,17 +164,18 @@ class ModelCall:
 
 def call_sync(call: ModelCall, create: Callable[..., Any], run: Run) -> Any:
     run(call.prepare())
-    reply = attempt_sync(call, lambda: create(**call.request()), run)
-    if inspect.iscoroutine(reply):
-        reply.close()
-        raise TypeError("This function is asynchronous. Call it through a task of an AsyncClient.")
-    if isinstance(reply, Iterator):
-        return _stream_sync(call, reply, lambda: create(**call.request()), run)
-    call.succeeded(call.provider.read_reply(reply).usage)
-    return reply
+    while True:
+        reply = _attempt_sync(call, lambda: create(**call.request()), run)
+        if inspect.iscoroutine(reply):
+            reply.close()
+            raise TypeError("This function is asynchronous. Call it through a task of an AsyncClient.")
+        if isinstance(reply, Iterator):
+            return _stream_sync(call, reply, lambda: create(**call.request()), run)
+        if not (call.note(reply) and run(call.goes_on())):
+            return call.whole(reply)
 
 
-def attempt_sync(call: ModelCall, send: Callable[[], Any], run: Run) -> Any:
+def _attempt_sync(call: ModelCall, send: Callable[[], Any], run: Run) -> Any:
     while True:
         try:
             return send()
@@ -113,31 +191,36 @@ def _stream_sync(call: ModelCall, events: Any, send: Callable[[], Any], run: Run
             for event in events:
                 if (failure := watch.take(event)) and run(call.recover(failure)):
                     break
-                yield from watch.release()
+                yield from call.shown(watch.release())
             else:
-                yield from watch.release(ended=True)
-                if not watch.stream.error:
-                    call.succeeded(watch.stream.usage)
-                return
+                yield from call.shown(watch.release(ended=True))
+                if not (call.note(watch) and run(call.goes_on())):
+                    yield from call.rest(watch)
+                    return
         except Exception as error:
             if not run(call.recover(error, watch)):
                 raise
         finally:
             if hasattr(events, "close"):
                 events.close()
-        events = attempt_sync(call, send, run)
+        events = _attempt_sync(call, send, run)
 
 
 async def call_async(call: ModelCall, create: Callable[..., Any]) -> Any:
     await call.prepare()
-    reply = await attempt_async(call, lambda: create(**call.request()))
-    if isinstance(reply, AsyncIterator):
-        return stream_async(call, reply, lambda: create(**call.request()))
-    call.succeeded(call.provider.read_reply(reply).usage)
-    return reply
+    return await reply_async(call, lambda: create(**call.request()))
 
 
-async def attempt_async(call: ModelCall, send: Callable[[], Any]) -> Any:
+async def reply_async(call: ModelCall, send: Callable[[], Any]) -> Any:
+    while True:
+        reply = await _attempt_async(call, send)
+        if isinstance(reply, AsyncIterator):
+            return stream_async(call, reply, send)
+        if not (call.note(reply) and await call.goes_on()):
+            return call.whole(reply)
+
+
+async def _attempt_async(call: ModelCall, send: Callable[[], Any]) -> Any:
     while True:
         try:
             reply = send()
@@ -154,18 +237,19 @@ async def stream_async(call: ModelCall, events: Any, send: Callable[[], Any]) ->
             async for event in events:
                 if (failure := watch.take(event)) and await call.recover(failure):
                     break
-                for shown in watch.release():
+                for shown in call.shown(watch.release()):
                     yield shown
             else:
-                for shown in watch.release(ended=True):
+                for shown in call.shown(watch.release(ended=True)):
                     yield shown
-                if not watch.stream.error:
-                    call.succeeded(watch.stream.usage)
-                return
+                if not (call.note(watch) and await call.goes_on()):
+                    for shown in call.rest(watch):
+                        yield shown
+                    return
         except Exception as error:
             if not await call.recover(error, watch):
                 raise
         finally:
             if close := getattr(events, "aclose", None) or getattr(events, "close", None):
                 await close()
-        events = await attempt_async(call, send)
+        events = await _attempt_async(call, send)

@@ -33,6 +33,8 @@ def passed_through(session: Session, history: list[Any], fields: Json) -> Contex
     provider = PROVIDERS[terms.get("format") or last.format or "openai"]
     model, cap = terms.get("model") or last.model, terms.get("max_output_tokens") or last.max_output_tokens
     system, tools = plain(terms.get("system", last.system)), plain(terms.get("tools", last.tools))
+    if last.serves_recall and "tools" not in terms:
+        tools = tools[:-1] or None  # Nobody could answer the recall tool now.
     if terms.get("recall_tool"):
         tools = with_recall_tool(provider.name, tools)
     new = session.unsent(history)

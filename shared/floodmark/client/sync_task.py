@@ -35,10 +35,11 @@ class Task:
     def call(self, create: Callable[..., Any], messages: History | None = None, /, **arguments: Any) -> Any:
         """Prepares, calls `create(**request)`, notes the usage, and recovers if the provider refuses for size.
 
+        From the first compaction on it also offers the recall tool, and answers the model's calls to it unseen.
         `arguments` are step fields, or else go to `create`. With `stream=True` the result yields the SDK's events.
         A stream that was cut is never retried: call again for the rest of it, or with `rewind=True` to start over.
         """
-        return call_sync(ModelCall(self._async._steps(), messages, arguments), create, self._run)
+        return call_sync(ModelCall(self._async._steps, messages, arguments), create, self._run)
 
     def report_error(self, error: BaseException | Json, *, streamed: str | None = None) -> Context:
         """Says that the last context failed, by the SDK's exception or `{status, body}`. See its `diagnosis.retry`."""

@@ -45,9 +45,11 @@ class Conversations:
         with self._lock:
             return self._open(task_id, new_id)
 
-    def call(self, conversation: Conversation, messages: Any, /, **found: Any) -> "FrameworkCall":
+    def call(
+        self, conversation: Conversation, messages: Any, /, *, serves: bool = False, **found: Any
+    ) -> "FrameworkCall":
         """`found` is what the framework's request says. The adapter's own arguments outrank it."""
-        return FrameworkCall(conversation.task._steps(), messages, found | self.terms)
+        return FrameworkCall(conversation.task._steps, messages, found | self.terms, serves=serves)
 
     def run(self, work: Coroutine[Any, Any, Any]) -> Any:
         if isinstance(self._client, Client):
@@ -74,6 +76,10 @@ class FrameworkCall(ModelCall):
         # reply that was cut, and then it needs a whole one.
         self._fields["rewind"] = True
         await super().prepare()
+
+    def note_message(self, message: Json, usage: Json | None) -> bool:
+        """As `note`, for a reply that has been translated."""
+        return self.note({"choices": [{"message": message}], "usage": usage})
 
     @property
     def other_model(self) -> str | None:

@@ -5,8 +5,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 
-from floodmark.integrations._translation import changed_arguments, chat_call, source_of
+from floodmark.integrations._translation import carried_by, carrying, changed_arguments, chat_call, source_of
 from floodmark.jsontext import Json
+from floodmark.providers.sdk import field_of
+from floodmark.recall_tool import RECALL_TOOL
 
 # A provider's own copies of `tool_calls`, each with its field for the arguments.
 _CALL_BLOCKS = {"tool_use": "input", "tool_call": "args", "invalid_tool_call": "args", "function_call": "arguments"}
@@ -36,9 +38,38 @@ def restore(context: list[Json], sent: list[Json], originals: list[AnyMessage]) 
         if source := source_of(shown, sent):
             origin, before = source
             messages.append(originals[origin] if shown == before else _changed(originals[origin], shown, before))
+        elif serialised := carried_by(shown):
+            reply = AIMessage.model_validate_json(serialised)
+            messages.append(_changed(reply, shown, translate(reply)[0]))
+        elif shown["role"] == "tool":
+            messages.append(ToolMessage(shown["content"], tool_call_id=shown["tool_call_id"], name=RECALL_TOOL))
         else:
             messages.append((AIMessage if shown["role"] == "assistant" else HumanMessage)(shown["content"]))
     return messages
+
+
+def translate_reply(reply: AIMessage) -> Json:
+    fields = {"content", "tool_calls", "invalid_tool_calls", "additional_kwargs", "response_metadata", "id"}
+    return carrying(translate(reply)[0], reply.model_dump_json(include=fields, fallback=str))
+
+
+def without_recalls(reply: AIMessage) -> AIMessage:
+    """And without the reasoning item before one, which a provider refuses once its follower has gone."""
+    update: Json = {
+        name: [call for call in getattr(reply, name) if call["name"] != RECALL_TOOL]
+        for name in ("tool_calls", "invalid_tool_calls")
+    }
+    if all(len(calls) == len(getattr(reply, name)) for name, calls in update.items()):
+        return reply
+    blocks: list[Any] = []
+    for block in reply.content if isinstance(reply.content, list) else ():
+        if not (_is_call(block) and field_of(block, "name") == RECALL_TOOL):
+            blocks.append(block)
+        elif blocks and field_of(blocks[-1], "type") == "reasoning":
+            blocks.pop()
+    extras = {name: value for name, value in reply.additional_kwargs.items() if name != "tool_calls"}
+    content = blocks if isinstance(reply.content, list) else reply.content
+    return reply.model_copy(update=update | {"content": content, "additional_kwargs": extras})
 
 
 def _changed(original: AnyMessage, shown: Json, before: Json) -> AnyMessage:

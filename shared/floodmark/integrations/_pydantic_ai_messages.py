@@ -9,6 +9,7 @@ from pydantic_ai.messages import (
     FileUrl,
     ImageUrl,
     ModelMessage,
+    ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
     TextPart,
@@ -19,8 +20,9 @@ from pydantic_ai.messages import (
 )
 from pydantic_core import to_json
 
-from floodmark.integrations._translation import changed_arguments, chat_call, source_of
+from floodmark.integrations._translation import carried_by, carrying, changed_arguments, chat_call, source_of
 from floodmark.jsontext import Json
+from floodmark.recall_tool import RECALL_TOOL
 
 _ROLES = {"system-prompt": "system", "user-prompt": "user", "retry-feedback": "user", "retry-prompt": "user"}
 
@@ -54,6 +56,22 @@ def restore(context: list[Json], sent: list[Json], originals: list[ModelMessage]
         elif parts := _request_parts(original, shown_of.get(origin, ())):
             messages.append(replace(original, parts=parts))
     return [*messages, *map(_own, notes)]
+
+
+def translate_reply(reply: ModelResponse) -> Json:
+    return carrying(translate(reply)[0], ModelMessagesTypeAdapter.dump_json([reply]).decode())
+
+
+def without_recalls(reply: ModelResponse) -> ModelResponse:
+    """And without the reasoning item before one, which a provider refuses once its follower has gone."""
+    parts: list[Any] = []
+    for part in reply.parts:
+        if not (isinstance(part, ToolCallPart) and part.tool_name == RECALL_TOOL):
+            parts.append(part)
+            continue
+        while parts and isinstance(parts[-1], ThinkingPart) and (parts[-1].id or "").startswith("rs_"):
+            parts.pop()
+    return replace(reply, parts=parts) if len(parts) < len(reply.parts) else reply
 
 
 def _role(part: Any) -> str | None:
@@ -147,6 +165,11 @@ def _response(original: ModelResponse, shown: Json, before: Json) -> ModelRespon
 
 
 def _own(message: Json) -> ModelMessage:
+    if serialised := carried_by(message):
+        reply: Any = ModelMessagesTypeAdapter.validate_json(serialised)[0]
+        return _response(reply, message, translate(reply)[0])
+    if message["role"] == "tool":
+        return ModelRequest([ToolReturnPart(RECALL_TOOL, message["content"], message["tool_call_id"])])
     if message["role"] == "assistant":
         return ModelResponse([TextPart(message["content"])])
     return ModelRequest([UserPromptPart(message["content"])])

@@ -13,6 +13,7 @@ from floodmark.jsontext import Json
 
 # Frameworks still add to the newest messages in place.
 _UNSETTLED = 2
+_CARRIED = "object:"
 
 
 class Translation:
@@ -39,9 +40,18 @@ class Translation:
             return self._messages[:]
 
 
+def carrying(message: Json, serialised: str) -> Json:
+    """A reply that the framework's history will lack. Its `id` holds the object itself, for the task to keep."""
+    return message | {"id": _CARRIED + serialised}
+
+
+def carried_by(shown: Json) -> str | None:
+    return shown["id"].removeprefix(_CARRIED) if shown.get("id", "").startswith(_CARRIED) else None
+
+
 def source_of(shown: Json, sent: list[Json]) -> tuple[int, Json] | None:
     """The position of a context message's object, and the message as it was sent. None for one of Floodmark's own."""
-    if "id" not in shown:
+    if "id" not in shown or carried_by(shown):
         return None
     origin, position = map(int, shown["id"].split(":"))
     return origin, sent[position]

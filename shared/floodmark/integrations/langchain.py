@@ -1,6 +1,7 @@
 """LangChain and LangGraph: `create_agent(model, tools, middleware=[FloodmarkMiddleware()])`."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Unpack
 
@@ -23,13 +24,14 @@ with needing("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain.tools import ToolRuntime
     from langchain_core.exceptions import ContextOverflowError
-    from langchain_core.messages import AnyMessage, BaseMessage, SystemMessage, convert_to_messages
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, SystemMessage, convert_to_messages
     from langchain_core.runnables import Runnable, RunnableBinding, RunnableLambda
     from langchain_core.tools import BaseTool, StructuredTool
     from langchain_core.utils.function_calling import convert_to_openai_tool
     from langgraph.config import get_config
 
-    from floodmark.integrations._langchain_messages import restore, translate
+    from floodmark.integrations._langchain_messages import restore, translate, translate_reply, without_recalls
 
 __all__ = ["FloodmarkMiddleware"]
 
@@ -54,20 +56,26 @@ class FloodmarkMiddleware(AgentMiddleware[Any, Any, Any]):
         run(turn.call.prepare())
         while True:
             try:
-                return turn.noted(handler(turn.governed()))
+                response = handler(turn.governed())
             except Exception as error:
                 if not (_is_refusal(error) and run(turn.call.recover(error))):
                     raise
+            else:
+                if not (turn.note(response) and run(turn.call.goes_on())):
+                    return turn.shown(response)
 
     async def awrap_model_call(self, request: Request, handler: Callable[[Request], Awaitable[Response]]) -> Response:
         turn = self._turn(request)
         await turn.call.prepare()
         while True:
             try:
-                return turn.noted(await handler(turn.governed()))
+                response = await handler(turn.governed())
             except Exception as error:
                 if not (_is_refusal(error) and await turn.call.recover(error)):
                     raise
+            else:
+                if not (turn.note(response) and await turn.call.goes_on()):
+                    return turn.shown(response)
 
     def wrap(self, model: Runnable[Any, Any]) -> Runnable[Any, BaseMessage]:
         """For a graph's own node: a chat model, with its tools already bound, that is sent contexts that fit."""
@@ -78,11 +86,19 @@ class FloodmarkMiddleware(AgentMiddleware[Any, Any, Any]):
             fields: Json = {"model": inner, "messages": messages, "state": {"messages": messages}}
             return ModelRequest(**fields, tools=settings.get("tools"), model_settings=settings)
 
+        def options(request: Request) -> Json:
+            bound = settings.get("tools") or []
+            if not (added := request.tools[len(bound) :]):
+                return request.model_settings
+            # Binding puts a tool in the provider's own shape.
+            formatted = field_of(request.model.bind_tools(added), "kwargs", "tools") or []
+            return request.model_settings | {"tools": [*bound, *formatted]}
+
         def send(request: Request) -> Response:
-            return ModelResponse([model.invoke(request.messages, **request.model_settings)])
+            return ModelResponse([model.invoke(request.messages, **options(request))])
 
         async def send_async(request: Request) -> Response:
-            return ModelResponse([await model.ainvoke(request.messages, **request.model_settings)])
+            return ModelResponse([await model.ainvoke(request.messages, **options(request))])
 
         def invoke(given: Any) -> BaseMessage:
             return self.wrap_model_call(request_of(given), send).result[0]
@@ -120,11 +136,15 @@ class FloodmarkMiddleware(AgentMiddleware[Any, Any, Any]):
 class _Turn:
     def __init__(self, conversations: Conversations, conversation: Conversation, request: Request) -> None:
         self._request, self._sent = request, conversation.translation.of(request.messages, translate)
+        self._usages: list[Json] = []
+        self._was_offered = False
         self._cap = _setting(request, "max_tokens", "max_completion_tokens", "max_output_tokens")
         system = request.system_message.content if request.system_message else None
+        takes_tools = getattr(type(request.model), "bind_tools", None) not in (None, BaseChatModel.bind_tools)
         self.call = conversations.call(
             conversation,
             self._sent,
+            serves=takes_tools and RECALL_TOOL not in map(_name, request.tools),
             model=_setting(request, "model_name", "model", "model_id"),
             max_output_tokens=self._cap,
             system=[_block(part) for part in system] if isinstance(system, list) else system,
@@ -140,16 +160,39 @@ class _Turn:
             fields = type(request.model).model_fields
             settings["max_output_tokens" if "max_output_tokens" in fields else "max_tokens"] = cap
         messages = restore(call.context.messages or [], self._sent, request.messages)
-        return request.override(messages=messages, model_settings=settings)
+        offered = (call.context.tools or [])[-1:] if call.context.serves_recall else []
+        self._was_offered |= bool(offered)
+        return request.override(messages=messages, model_settings=settings, tools=[*request.tools, *offered])
 
-    def noted(self, response: Response) -> Response:
-        usage = field_of(response.result[0], "usage_metadata") if response.result else None
-        self.call.succeeded(usage_of(field_of(usage, "input_tokens"), field_of(usage, "output_tokens")))
-        return response
+    def note(self, response: Response) -> bool:
+        """True if the call has to settle the reply."""
+        reply = response.result[0] if response.result else None
+        usage = usage_of(*(field_of(reply, "usage_metadata", name) for name in ("input_tokens", "output_tokens")))
+        self._usages.append(usage or {})
+        if self._was_offered and isinstance(reply, AIMessage):
+            return self.call.note_message(translate_reply(reply), usage)
+        self.call.succeeded(usage)
+        return False
+
+    def shown(self, response: Response) -> Response:
+        if not (self._was_offered and response.result and isinstance(reply := response.result[0], AIMessage)):
+            return response
+        reply, (*earlier, _) = without_recalls(reply), self._usages
+        if earlier and (usage := reply.usage_metadata):
+            more = sum(each.get("completion_tokens", 0) for each in earlier)
+            totals = {
+                **usage,
+                "output_tokens": usage["output_tokens"] + more,
+                "total_tokens": usage["total_tokens"] + more,
+            }
+            metadata = reply.response_metadata | {"floodmark_rounds": self._usages}
+            reply = reply.model_copy(update={"usage_metadata": totals, "response_metadata": metadata})
+        return replace(response, result=[reply, *response.result[1:]])
 
 
 def _is_refusal(error: Exception) -> bool:
-    return isinstance(error, ContextOverflowError) or refused_outright(error)
+    """An SDK raises ValueError for a tool that it will not send."""
+    return isinstance(error, ContextOverflowError | ValueError) or refused_outright(error)
 
 
 def _setting(request: Request, *names: str) -> Any:

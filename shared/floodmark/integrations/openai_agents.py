@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from floodmark.client import RECALL_TOOL, AsyncClient, Client
-from floodmark.client.calling import attempt_async, stream_async
+from floodmark.client.calling import reply_async, stream_async
 from floodmark.client.fields import Terms
-from floodmark.integrations._conversations import RECALL_FUNCTION, Conversations, FrameworkCall, usage_of
+from floodmark.integrations._conversations import RECALL_FUNCTION, Conversations, FrameworkCall
 from floodmark.integrations._extras import needing
 from floodmark.jsontext import Json
 from floodmark.providers.sdk import field_of
@@ -34,10 +34,11 @@ class FloodmarkModel(Model):
         self.model = getattr(self._wrapped, "model", None)
         self._conversations = Conversations(client, dict(terms))
         self._conversation = self._conversations.named(task_id)
+        self._had_tool = False
 
     @property
     def recall_tool(self) -> FunctionTool:
-        """For the agent's `tools`: lets it search its past and read references back."""
+        """For the agent's `tools`, if its read-back is to be part of the run's items."""
 
         async def recall(_: Any, arguments: str) -> str:
             return await self._conversation.task.answer_recall(arguments)
@@ -47,8 +48,7 @@ class FloodmarkModel(Model):
 
     async def get_response(self, *arguments: Any, **options: Any) -> ModelResponse:
         call, send = await self._prepared("get_response", *arguments, **options)
-        response: ModelResponse = await attempt_async(call, send)
-        call.succeeded(usage_of(response.usage.input_tokens, response.usage.output_tokens))
+        response: ModelResponse = await reply_async(call, send)
         return response
 
     async def stream_response(self, *arguments: Any, **options: Any) -> AsyncIterator[TResponseStreamEvent]:
@@ -84,6 +84,8 @@ class FloodmarkModel(Model):
     ) -> tuple[FrameworkCall, Callable[[], Any]]:
         schemas = [_schema(tool) for tool in tools if tool.name != RECALL_TOOL]
         schemas += [_function(to.tool_name, to.tool_description, to.input_json_schema) for to in handoffs]
+        has_tool = any(tool.name == RECALL_TOOL for tool in tools)
+        self._had_tool |= has_tool
         call = self._conversations.call(
             self._conversation,
             input,
@@ -92,7 +94,8 @@ class FloodmarkModel(Model):
             max_output_tokens=model_settings.max_tokens,
             system=system_instructions,
             tools=schemas,
-            recall_tool=any(tool.name == RECALL_TOOL for tool in tools),
+            serves=not has_tool,
+            **({"recall_tool": has_tool} if self._had_tool else {}),
             previous_response_id=options.get("previous_response_id"),
             conversation=options.get("conversation_id"),
         )
@@ -104,7 +107,9 @@ class FloodmarkModel(Model):
                 model = copy.copy(model)
                 model.model = call.other_model
             settings = replace(model_settings, max_tokens=call.other_output_cap or model_settings.max_tokens)
-            given = (system_instructions, call.context.messages, settings, tools, output_schema, handoffs)
+            settings = replace(settings, **call.closing_options)
+            offered = [*tools, self.recall_tool] if call.context.serves_recall else tools
+            given = (system_instructions, call.context.messages, settings, offered, output_schema, handoffs)
             return getattr(model, method)(*given, *arguments, **options)
 
         return call, send

@@ -19,11 +19,11 @@ from floodmark.integrations._extras import needing
 from floodmark.jsontext import Json
 
 with needing("pydantic-ai"):
-    from pydantic_ai import FunctionToolset, ModelResponse, RetryModelRequest, RunContext, Tool
+    from pydantic_ai import FunctionToolset, ModelResponse, RetryModelRequest, RunContext, Tool, ToolDefinition
     from pydantic_ai.capabilities import AbstractCapability
     from pydantic_ai.models import ModelRequestContext, infer_model
 
-    from floodmark.integrations._pydantic_ai_messages import restore, translate
+    from floodmark.integrations._pydantic_ai_messages import restore, translate, translate_reply, without_recalls
 
 __all__ = ["FloodmarkCapability"]
 
@@ -36,7 +36,7 @@ class FloodmarkCapability(AbstractCapability[Any]):
 
     _call: FrameworkCall
     _sent: list[Json]
-    _recovering = False
+    _recovering = _was_offered = False
 
     def __init__(
         self, client: Client | AsyncClient | None = None, task_id: str | None = None, **terms: Unpack[Terms]
@@ -66,6 +66,14 @@ class FloodmarkCapability(AbstractCapability[Any]):
         self._recovering = False
         if (shown := self._call.context.messages or []) != self._sent:
             request = replace(request, messages=restore(shown, self._sent, request.messages))
+        if self._call.context.serves_recall:
+            self._was_offered, parameters = True, request.model_request_parameters
+            schema, description = copy.deepcopy(RECALL_FUNCTION["parameters"]), RECALL_FUNCTION["description"]
+            tool = ToolDefinition(
+                name=RECALL_TOOL, description=description, parameters_json_schema=schema, strict=False
+            )
+            parameters = replace(parameters, function_tools=[*parameters.function_tools, tool])
+            request = replace(request, model_request_parameters=parameters)
         if cap := self._call.other_output_cap:
             request = replace(request, model_settings={**(request.model_settings or {}), "max_tokens": cap})
         if (name := self._call.other_model) and name != model.model_name:
@@ -77,8 +85,14 @@ class FloodmarkCapability(AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        self._call.succeeded(usage_of(response.usage.input_tokens, response.usage.output_tokens))
-        return response
+        usage = usage_of(response.usage.input_tokens, response.usage.output_tokens)
+        if not self._was_offered:
+            self._call.succeeded(usage)
+            return response
+        if self._call.note_message(translate_reply(response), usage) and await self._call.goes_on():
+            self._recovering = True
+            raise RetryModelRequest
+        return without_recalls(response)
 
     async def on_model_request_error(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
@@ -99,10 +113,13 @@ class FloodmarkCapability(AbstractCapability[Any]):
             for tool in parameters.declared_tool_defs.values()
             if tool.name != RECALL_TOOL
         ]
+        self._was_offered = False
         self._sent = conversation.translation.of(request.messages, translate)
         self._call = self._conversations.call(
             conversation,
             self._sent,
+            # `run_stream` lets no hook ask again, and a hook cannot tell it from other streams.
+            serves=not request.streaming and RECALL_TOOL not in parameters.tool_defs,
             model=request.model.model_name,
             max_output_tokens=settings.get("max_tokens"),
             system="\n\n".join(part.content for part in parameters.instruction_parts or ()) or None,

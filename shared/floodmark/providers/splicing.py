@@ -62,7 +62,11 @@ class Splice(ABC):
         """The events to show now. Bytes are an event that holds no JSON."""
         if isinstance(event, bytes):
             kind = Kind.ENDING if b"[DONE]" in event else Kind.KEEP_ALIVE
-        elif field_of(event, "error") or field_of(event, "type") in ("error", "response.failed"):
+        elif (
+            isinstance(event, str)
+            or field_of(event, "error")
+            or field_of(event, "type") in ("error", "response.failed")
+        ):
             kind = Kind.OUTPUT
         elif field_of(event, "type") in KEEP_ALIVES:
             kind = Kind.KEEP_ALIVE
@@ -127,7 +131,8 @@ def _listed(holder: Any, field: str) -> list[Any]:
 class ChatSplice(Splice):
     def _sorted(self, event: Any) -> tuple[Kind, Any]:
         if not (choices := _listed(event, "choices")):
-            return Kind.ENDING if field_of(event, "usage") else Kind.OPENING, event
+            is_chunk = field_of(event, "choices") is not None
+            return Kind.ENDING if field_of(event, "usage") else Kind.OPENING if is_chunk else Kind.OUTPUT, event
         delta = field_of(choices[0], "delta")
         calls = [call for call in _listed(delta, "tool_calls") if self._is_shown(call)]
         if hides := len(calls) < len(_listed(delta, "tool_calls")):
@@ -231,6 +236,8 @@ class ResponsesSplice(Splice):
         if (item := field_of(event, "item")) and index not in self._kinds:
             self._kinds[index] = self._kind_of(item)
             if self._kinds[index] is Kind.HIDDEN:
+                thoughts = [event for kind, event in self._held if kind is Kind.THINKING]
+                self._kinds |= {str(field_of(each, "output_index")): Kind.HIDDEN for each in thoughts}
                 self._held = [each for each in self._held if each[0] is not Kind.THINKING]
         return self._kinds.get(index, Kind.OUTPUT), event
 

@@ -45,7 +45,7 @@ def over_rounds(earlier: list[Json], last: Json) -> Json:
     if not earlier:
         return {}
     totals: Json = {name: figure for name, figure in last.items() if type(figure) in (int, float)}
-    for name in totals.keys() & {"completion_tokens", "output_tokens", "cost"}:
+    for name in totals.keys() & {"completion_tokens", "output_tokens", "cost", "requests"}:
         totals[name] += sum(each[name] for each in earlier if type(each.get(name)) in (int, float))
     if "total_tokens" in totals:
         totals["total_tokens"] += sum(output_tokens(each) or 0 for each in earlier)
