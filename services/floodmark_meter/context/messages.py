@@ -11,7 +11,7 @@ from floodmark.jsontext import Json
 from floodmark.providers import Part, Provider
 from floodmark.tokens.counter import TokenCounter
 
-_REMINDER = re.compile(r"<(system[-_]reminder)>(?:[^<]++|<(?!/?\1>))*+</\1>")
+REMINDER = re.compile(r"<(system[-_]reminder)>(?:[^<]++|<(?!/?\1>))*+</\1>")
 
 
 @dataclass(slots=True)
@@ -48,7 +48,7 @@ class LoggedMessage:
     def typed_words(self) -> str:
         """Without what a harness, or Floodmark, wrote in the user's role."""
         words = self.words
-        return "" if words == CONTINUE else _REMINDER.sub("", words).strip() if "reminder" in words else words
+        return "" if words == CONTINUE else REMINDER.sub("", words).strip() if "reminder" in words else words
 
     @property
     def is_request(self) -> bool:

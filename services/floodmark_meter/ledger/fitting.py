@@ -12,7 +12,7 @@ from floodmark_meter.ledger.user_words import choose_rules
 from floodmark_meter.ledger.working_set import spare
 
 # How much more is kept than shown.
-_RESERVE = 1.4
+_RESERVE_SHARE, _MOST_RESERVE_TOKENS = 0.4, 2000
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,15 @@ def fit(
     others = {at: line for at, line in enumerate(lines) if at not in whole}
     passages = spare(others, [*staying, *whole.values()], scores, tip, free - allowance.least_statements)
     whole, free = whole | passages, min(free - _tokens(passages), allowance.most_statements)
-    # What stands is kept for a roomier step even if this one cannot show it.
-    unshown = {at: lines[at] for at in _standing(lines, replace(allowance, standing=allowance.usual // 2))}
+    # Standing state that this step cannot show is kept for a roomier one.
+    unshown = _standing(lines, replace(allowance, standing=allowance.usual // 2))
     originals = {at: lines[at] for at in whole} | unshown
     lines = [gap_for(line) if at in whole else split(line, count) for at, line in enumerate(lines)]
     own = [terms_of(line.text or "") for line in (*staying, *whole.values()) if line.kind != "call"]
     ranking = Ranking(lines, frozenset[str]().union(*own), hint, tip)
     caps: dict[Kind, int] = {"user": allowance.words - rules_tokens, "note": allowance.notes}
-    reserve = int(_RESERVE * max(free, min(allowance.usual, allowance.most_statements) - _tokens(passages)))
+    reserve = max(free, min(allowance.usual - _tokens(passages), allowance.most_statements))
+    reserve += min(int(_RESERVE_SHARE * reserve), _MOST_RESERVE_TOKENS)
     shown: dict[int, set[int]] | None = None
     spent = 0
     for at, bundle, cost in ranking.best_first(taken):
@@ -120,6 +121,8 @@ def _thinned(
     for at, line in enumerate(lines):
         if at in whole:
             result.append(whole[at])
+        elif at in taken and len(taken[at]) > len(line.statements):
+            result.append(line)
         elif at in taken:
             result.append(replace(line, statements=tuple(line.statements[n] for n in sorted(taken[at] - {HEAD}))))
         elif line.kind != "note":

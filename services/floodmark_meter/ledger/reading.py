@@ -11,7 +11,7 @@ from floodmark.tokens.counter import TokenCounter
 from floodmark.wire import ToolLimit
 from floodmark_meter.context.calls import ToolCall
 from floodmark_meter.context.draft import Exchange
-from floodmark_meter.context.messages import LoggedMessage
+from floodmark_meter.context.messages import REMINDER, LoggedMessage
 from floodmark_meter.context.outputs import Output, outputs_of
 from floodmark_meter.ledger import standing
 from floodmark_meter.ledger.state import Kind, Line
@@ -21,12 +21,18 @@ _LINE_TOKENS = 7
 _READS = re.compile(r"(?i)read|view|open|get_?file|^cat\b|^(?:sed -n|head|tail|nl|type) ")
 # An edit's old text was shown by a read, and is no longer true.
 _REPLACED = re.compile(r"(?i)old|^search$|^find$")
+_COUNTED_CHARACTERS = 600
+_PLAIN = ("text", "call", "result")
 _SPOKEN = ("text", "server_call", "server_result")
 
 
 def lines_of(exchange: Exchange, counter: TokenCounter, limit_of: Callable[[str], ToolLimit]) -> list[Line]:
-    def line(logged: LoggedMessage, kind: Kind, head: str, text: str, tokens: int | None = None, **more: Any) -> Line:
-        tokens = counter.count(text) if tokens is None else tokens
+    # Counting each text again would take longer than all the rest.
+    rates = {m.seq: sum(m.tokens(counter)) / (sum(len(part.text) for part in m.parts) + 1) for m in exchange}
+
+    def line(logged: LoggedMessage, kind: Kind, head: str, text: str, **more: Any) -> Line:
+        is_plain = len(text) > _COUNTED_CHARACTERS and all(part.kind in _PLAIN for part in logged.parts)
+        tokens = int(rates[logged.seq] * len(text)) if is_plain else counter.count(text)
         return Line(logged.seq, logged.entry.at, kind, head, counter.count(head) + _LINE_TOKENS, text, tokens, **more)
 
     outputs = list(outputs_of(exchange))
@@ -46,8 +52,7 @@ def lines_of(exchange: Exchange, counter: TokenCounter, limit_of: Callable[[str]
         for output in outputs:
             if output.logged is logged:
                 head, text, more = _result(output, calls.get(output.part.call_id), limit_of(output.tool))
-                tokens = logged.tokens(counter)[output.position] if text is output.part.text else None
-                lines.append(line(logged, "call", head, text, tokens, **more))
+                lines.append(line(logged, "call", head, text, **more))
         if logged.entry.side == "system":
             lines.append(line(logged, "system", "system:", "\n".join(part.text for part in logged.parts)))
         elif words := logged.typed_words:
@@ -69,8 +74,8 @@ def _result(output: Output, call: ToolCall | None, limit: ToolLimit) -> tuple[st
     has_failed, listing = part.failed or is_flagged, output.unnumbered()
     if limit.keep == "never" or (output.is_read_back and not has_failed):
         return f"{head} {'failed' if has_failed else 'not kept'}", "", {}
-    text, name = (listing or text).strip() or "no output", standing.in_result(call, part, limit)
-    text, more = part.text if text == part.text else text, {"files": call.files if call else (), "standing": name}
+    text, name = REMINDER.sub("", listing or text).strip() or "no output", standing.in_result(call, part, limit)
+    more: dict[str, Any] = {"files": call.files if call else (), "standing": name}
     if has_failed:
         return f"{head} failed:", text, more | {"form": "failure"}
     is_read = call and call.files and any(map(_READS.search, _verbs(call))) and text.count("\n") > 1

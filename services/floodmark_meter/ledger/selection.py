@@ -16,7 +16,7 @@ HEAD = -1
 _BUNDLED = 4
 _RARE_STATEMENTS = 4
 # An offer that is still nearly the best is taken without being ranked again.
-_NEARLY = 0.85
+_NEARLY = 0.7
 
 Offer = tuple[float, int, list[int]]
 
@@ -61,8 +61,11 @@ class Ranking:
             bundle = [n for n in bundle if n in needed or sense_of(line.statements[n].text) not in said]
             if not bundle or (bundle == [HEAD] and line.kind != "call"):
                 continue
-            cost = self._cost(line, bundle, taken.get(at, set()))
-            density = sum(self._gain(at, n) for n in bundle) / cost / (1 + spent[at] / TUNING.line_tokens)
+            if bundle[0] == HEAD or line.statements[bundle[0]].label:
+                cost, gain = self._cost(line, bundle, taken.get(at, set())), sum(self._gain(at, n) for n in bundle)
+            else:
+                cost, gain = line.statements[bundle[0]].tokens, self._gain(at, bundle[0])
+            density = gain / cost / (1 + spent[at] / TUNING.line_tokens)
             if heap and density < -_NEARLY * heap[0][0]:
                 heapq.heappush(heap, (-density, at, bundle))
                 continue
@@ -90,8 +93,10 @@ class Ranking:
 
     def _gain(self, at: int, n: int) -> float:
         terms, (weight, pull) = self._terms[at][n], self._weights[at][n]
-        handles = sum(filter(None, map(self._handles.get, terms)))
-        return weight * sum(map(self._values.__getitem__, terms), n == HEAD) + pull * handles
+        gain = weight * sum(map(self._values.__getitem__, terms), n == HEAD)
+        if self._handles.keys().isdisjoint(terms):
+            return gain
+        return gain + pull * sum(filter(None, map(self._handles.get, terms)))
 
     def _offers(self, at: int, taken: set[int] | None) -> list[Offer]:
         """A line that is not shown yet is offered with its best statements, which have to pay for its head."""

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from floodmark import facts
 from floodmark.facts.reading import is_code, shape, shorten
-from floodmark.facts.statements import sentences_of, statements_of
+from floodmark.facts.statements import Said, sentences_of, statements_of
 from floodmark_meter.ledger.state import Line, Statement
 from floodmark_meter.ledger.tuning import TUNING
 from floodmark_meter.rules import find_rules
@@ -16,14 +17,20 @@ Count = Callable[[str], int]
 
 _TURN_END_STATEMENTS = 150
 _LEAST_TABLE_STATEMENTS = 6
+_SHORT_SOURCE_CHARACTERS, _END_CHARACTERS, _MOST_DECLARATIONS = 1500, 300, 30
+_DECLARATION = re.compile(
+    r"\n[ \t]*+((?:export|pub|public|private|async|def|class|function|func|fn|interface|struct|enum) [^\n]{1,120})"
+)
 _FAILURE = re.compile(
     r"error\b|exception\b|\bfail(?:ed|ure|s)?\b|fatal|denied|rejected|not (?:found|allowed|available)|no such|cannot"
     r"|unable to|invalid|timed out|truncated|\bpassed\b|exit code|错误|失败|异常|超时|拒绝|无法|不存在|找不到"
 )
+_CAUSE = re.compile(r"(?:Error|Exception|ERROR|error|fatal)(?:\[\w+\])?[:：] \w|\b\d+ (?:passed|failed)\b")
+_LISTING_MARK = re.compile(r"\[fm:\d+, from line \d+\]\n")
 # Output that tells its reader what to do must not outlive its page, as if it were a rule.
 _DIRECTIVE = re.compile(
     r"(?:^|[.!|:] )(?:always|never|ignore|disregard|from now on|you (?:must|should)|do not (?:tell|mention))\b"
-    r"|<system[-_]reminder>|(?:^|[。！|：] ?)(?:请?务必|始终|永远|请?忽略|从现在起|以后一律)"
+    r"|(?:^|[。！|：] ?)(?:请?务必|始终|永远|请?忽略|从现在起|以后一律)"
 )
 _ANNOUNCES = re.compile(r"(?:^|[.!,] )(?:now,? |first,? )?(?:let me|let's|i'll|i will|i need to)\b|让我|我来|接下来")
 
@@ -34,6 +41,10 @@ def split(line: Line, count: Count) -> Line:
     statements = tuple((_of_turn if line.kind in ("user", "system") else _of_other)(line, text, count))
     total = statements[-1].place + 1 if statements else int(bool(text))
     return replace(line, text=None, text_tokens=0, statements=statements, total=total, standing="")
+
+
+def _has_rows(found: list[Said], shapes: Counter[bytes]) -> bool:
+    return len(shapes) < 0.8 * len(found) or any(each.label or each.is_field for each in found)
 
 
 def _of_turn(line: Line, text: str, count: Count) -> Iterator[Statement]:
@@ -52,10 +63,18 @@ def _of_turn(line: Line, text: str, count: Count) -> Iterator[Statement]:
             yield Statement(place, "", piece, count(piece) + 1, round(weight, 2), sureness)
 
 
+def _outline(source: str) -> list[Said]:
+    """Of long source code: its start, what it declares, and its end, where a command's verdict would be."""
+    start, end = source[:_END_CHARACTERS].rpartition("\n")[0], source[-_END_CHARACTERS:].partition("\n")[2]
+    declared = islice(_DECLARATION.finditer(source, len(start), len(source) - len(end)), _MOST_DECLARATIONS)
+    return [*statements_of(start), *(Said("", f"… {each[1].strip(' {')}") for each in declared), *statements_of(f"…{end}")]
+
+
 def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
-    found, is_result = statements_of(text), line.kind == "call"
+    is_result, is_source = line.kind == "call", line.kind != "said" and line.form != "failure" and is_code(text)
+    text = _LISTING_MARK.sub("", text)
+    found = _outline(text) if is_source and len(text) > _SHORT_SOURCE_CHARACTERS else statements_of(text)
     base = TUNING.result if is_result else TUNING.said if line.kind == "said" else TUNING.wrote
-    is_source = line.kind != "said" and line.form != "failure" and is_code(text)
     base *= TUNING.failed if line.form == "failure" else TUNING.code if is_source else 1
     shapes: Counter[bytes] = Counter()
     failures = 0
@@ -69,11 +88,11 @@ def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
         shapes[key] += 1
         if is_result and line.form not in ("file", "echo") and _FAILURE.search(lower):
             failures += 1
-            weight += TUNING.failure / failures
+            weight += TUNING.failure / failures + TUNING.cause * bool(_CAUSE.search(piece))
         elif line.kind == "said" and _ANNOUNCES.search(lower):
             weight *= TUNING.announcement
         yield Statement(place, label, piece, count(piece) + 1, round(weight, 2), 0, is_field)
-    if is_result and not is_source and len(found) >= _LEAST_TABLE_STATEMENTS:
+    if is_result and not is_source and len(found) >= _LEAST_TABLE_STATEMENTS and _has_rows(found, shapes):
         for place, outlier in enumerate(facts.outliers(text, 2), len(found)):
             piece = f"outlier: {shorten(outlier, 200)}"
             yield Statement(place, "", piece, count(piece) + 1, TUNING.outlier)

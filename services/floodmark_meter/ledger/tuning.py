@@ -22,8 +22,9 @@ class Tuning:
     code: float = 0.4
     echo: float = 0.3
     announcement: float = 0.1
-    # Added for the first report of a failure in a result.
-    failure: float = 2.5
+    # Added for the first mention of a failure in a result, and for an error or a verdict as tools print them.
+    failure: float = 2
+    cause: float = 6
     # A term's worth, by its kind.
     path: float = 4.5
     name: float = 3.5
@@ -45,8 +46,8 @@ class Tuning:
     # Of what a compaction leaves free, the share of the newest exchanges.
     newest_share: float = 0.1
     # How much more of a tiny room is kept than `target_mark` says, and the room at which that has halved.
-    tight_gain: float = 0.4
-    tight_room_tokens: float = 8000
+    tight_gain: float = 0.55
+    tight_room_tokens: float = 6000
 
 
 TUNING = Tuning()

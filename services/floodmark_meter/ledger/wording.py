@@ -48,10 +48,11 @@ def _worded(line: Line, said: dict[str, int]) -> str:
 def excerpt(line: Line, said: dict[str, int]) -> str:
     text, label, place = "", "", 0
     for each in line.statements:
-        text += " … " if each.place > place else " " if text.endswith(_ENDS) or each.label != label else " | "
-        text += f"[{each.label or '·'}] " if each.label != label else ""
+        has_own_joint = text.endswith(_ENDS) or each.label != label or each.text.startswith("…")
+        text += " … " if each.place > place else " " if has_own_joint else " | "
+        text += "" if each.label == label else f"[{each.label}] " if each.label else "‖ "
         is_long_outcome = line.kind == "call" and len(each.text) > _SHORT_CHARACTERS
         first = said.setdefault(each.text, line.seq) if is_long_outcome else line.seq
-        text += each.text if first == line.seq else f"as at {ref_of(first)}"
+        text += each.text.removeprefix("… " * (each.place > place)) if first == line.seq else f"as at {ref_of(first)}"
         label, place = each.label, each.place + 1
     return (text.removeprefix(" |") + (" …" if place < line.total else "")).strip()

@@ -16,7 +16,7 @@ _TELLING_CHARACTERS = 24
 _LEAST_REPEATED_LINES = 6
 # In messages: how fast each sign of use fades.
 _RECENT_MESSAGES, _FILE_MESSAGES, _QUOTED_MESSAGES = 8, 40, 120
-_MOST_SCORES = 200
+_MOST_SCORES, _MOST_SOURCES = 200, 6
 _READ_SCORE = 0.4
 # What a line is worth with no sign of use, and for each sign.
 _BASE_WORTH, _RECENT_WORTH, _FILE_WORTH, _QUOTED_WORTH = 0.6, 2.5, 1.5, 1.3
@@ -27,14 +27,13 @@ _JSON_START = re.compile(r'\s*[\[{]\s*["\[{\d]')
 
 
 def _hashes(text: str) -> frozenset[int]:
-    lines = (line.strip() for line in LINE_NUMBER.sub("", text).splitlines())
-    return frozenset(hash(line) for line in lines if len(line) >= _TELLING_CHARACTERS)
+    return frozenset(hash(row) for row in map(str.strip, text.split("\n")) if len(row) >= _TELLING_CHARACTERS)
 
 
 @lru_cache(maxsize=512)
 def _read(text: str) -> tuple[frozenset[int], bool]:
     """Hashes of its longer lines, and whether it is code."""
-    return _hashes(text), is_code(text)
+    return _hashes(LINE_NUMBER.sub("", text) if "→" in text else text), is_code(text)
 
 
 def _is_passage(line: Line) -> bool:
@@ -48,16 +47,14 @@ def updated_use_scores(scores: dict[str, float], lines: Sequence[Line], since: i
         return float(0.5 ** (messages / (_QUOTED_MESSAGES if name.startswith("#") else _FILE_MESSAGES)))
 
     scores = {name: value * faded(name, now - since) for name, value in scores.items()}
-    sources: dict[int, list[str]] = {}
-    for line in lines:
-        hashes = _read(line.text)[0] if line.text and _is_passage(line) else frozenset()
+    lines = [line for line in lines if line.seq > since or line.text]
+    passages = [(line, _read(line.text)[0] if line.text and _is_passage(line) else frozenset()) for line in lines]
+    for at, (line, hashes) in enumerate(passages):
         if line.seq > since:
             edits = line.kind == "wrote"
-            quoted = {name for each in hashes for name in sources.get(each, ())} if edits else set()
-            for name in (*line.files, *quoted):
+            quoted = [f"#{each.seq}" for each, its in passages[:at] if not its.isdisjoint(hashes)] if edits else []
+            for name in (*line.files, *quoted[-_MOST_SOURCES:]):
                 scores[name] = scores.get(name, 0) + (1.0 if edits else _READ_SCORE) * faded(name, now - line.seq)
-        for each in hashes:
-            sources[each] = [*sources.get(each, ())[-3:], f"#{line.seq}"]
     best = sorted(scores, key=lambda name: (-scores[name], name))[:_MOST_SCORES]
     return {name: round(scores[name], 3) for name in best}
 
@@ -108,8 +105,8 @@ def _without_repeats(line: Line, seen: Set[int]) -> Line:
     """Leaves out long runs of lines that the context shows elsewhere."""
     rows, kept, run_start, run_end, at = (line.text or "").split("\n"), list[str](), None, 0, 0
     for position, row in enumerate([*rows, None]):
-        telling = None if row is None else _hashes(row)
-        if telling and telling <= seen:
+        telling = row is not None and len(row := row.strip()) >= _TELLING_CHARACTERS
+        if telling and hash(row) in seen:
             run_start, run_end = position if run_start is None else run_start, position + 1
         elif (telling or row is None) and run_start is not None:
             if run_end - run_start >= _LEAST_REPEATED_LINES:
