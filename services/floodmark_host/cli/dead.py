@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from floodmark.errors import ConfigurationError, Rejected
 from floodmark_host.cli.options import AsJson, Config
+from floodmark_host.terminal import open_console, plain, print_json, table
 
 if TYPE_CHECKING:
     from floodmark.bus import Bus, DeadLetter
@@ -27,9 +30,6 @@ def list_letters(
     config: Config = None,
 ) -> None:
     """The newest first."""
-    import asyncio
-
-    from floodmark_host.terminal import open_console, plain, print_json, table
 
     async def fetch() -> list[DeadLetter]:
         async with _open(config) as bus:
@@ -60,10 +60,6 @@ def retry(
     config: Config = None,
 ) -> None:
     """Publish the events again. One that fails again becomes a new dead letter."""
-    import asyncio
-
-    from floodmark.errors import Rejected
-
     if bool(ids) == every:
         raise typer.BadParameter("give the ids of dead letters, or --all")
 
@@ -81,7 +77,6 @@ def retry(
 @asynccontextmanager
 async def _open(config: Path | None) -> AsyncIterator[Bus]:
     from floodmark.bus import open_bus
-    from floodmark.errors import ConfigurationError
     from floodmark.settings import load_settings
 
     settings = load_settings(config=config)

@@ -1,10 +1,13 @@
 """`floodmark doctor`, `floodmark reindex` and `floodmark alerts test`."""
 
+import asyncio
 from collections.abc import Iterable
 
 import typer
 
+from floodmark.errors import ConfigurationError
 from floodmark_host.cli.options import AsJson, Config, DataDir
+from floodmark_host.terminal import open_console, plain, print_json, table
 
 alerts = typer.Typer(no_args_is_help=True, help="Try the receivers of alerts.")
 
@@ -13,10 +16,7 @@ _STYLES = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 def doctor(as_json: AsJson = False, data_dir: DataDir = None, config: Config = None) -> None:
     """Check the settings and each dependency that they name, and say what to fix."""
-    import asyncio
-
     from floodmark_host.doctor import examine
-    from floodmark_host.terminal import print_json
 
     findings = asyncio.run(examine(data_dir=data_dir, config=config))
     if as_json:
@@ -28,8 +28,6 @@ def doctor(as_json: AsJson = False, data_dir: DataDir = None, config: Config = N
 
 def reindex(data_dir: DataDir = None, config: Config = None) -> None:
     """Build the search index again from the stored messages."""
-    import asyncio
-
     from floodmark.settings import load_settings
     from floodmark_archiver import rebuilding
     from floodmark_host.bootstrap import open_host
@@ -44,9 +42,6 @@ def reindex(data_dir: DataDir = None, config: Config = None) -> None:
 @alerts.command("test")
 def send_sample(config: Config = None) -> None:
     """Send a sample alert to every receiver, and show what each said."""
-    import asyncio
-
-    from floodmark.errors import ConfigurationError
     from floodmark.settings import load_settings
     from floodmark_alerting import sample
 
@@ -58,8 +53,6 @@ def send_sample(config: Config = None) -> None:
 
 
 def _print_verdicts(verdicts: Iterable[tuple[str, str, str]]) -> None:
-    from floodmark_host.terminal import open_console, plain, table
-
     rows = table("", "", "")
     for verdict, subject, detail in verdicts:
         rows.add_row(plain(verdict, _STYLES[verdict]), plain(subject), plain(detail))

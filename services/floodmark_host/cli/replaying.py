@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from floodmark_host.cli.options import AsJson, Config, Window
+from floodmark_host.terminal import open_console, plain, print_json, table
 
 if TYPE_CHECKING:
     from floodmark.jsontext import Json
@@ -27,7 +29,6 @@ def replay(
     """Show what Floodmark would have done with a saved run. Nothing is kept, and no model is called."""
     from floodmark_host.replay.display import show
     from floodmark_host.replay.readers.run import read_run
-    from floodmark_host.terminal import open_console, print_json
 
     report, _ = _play(read_run(file), config, model, window)
     if as_json:
@@ -41,7 +42,6 @@ def demo(window: Window = None) -> None:
     from floodmark.providers import PROVIDERS
     from floodmark_host.replay.display import WIDEST, show
     from floodmark_host.replay.readers import sample
-    from floodmark_host.terminal import open_console, plain, table
 
     report, context = _play(sample.sample_run(), None, None, window or _DEMO_WINDOW)
     console = open_console()
@@ -63,13 +63,10 @@ def demo(window: Window = None) -> None:
 
 
 def _play(run: Run, config: Path | None, model: str | None, window: int | None) -> tuple[Report, list[Json]]:
-    import asyncio
-
     from rich.progress import MofNCompleteColumn, Progress
 
     from floodmark.settings import load_settings
     from floodmark_host.replay.player import play
-    from floodmark_host.terminal import open_console
 
     settings, console = load_settings(config=config), open_console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())

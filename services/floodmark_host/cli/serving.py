@@ -1,9 +1,11 @@
 """`floodmark up` and `floodmark run`."""
 
+import asyncio
 from typing import Annotated, Literal
 
 import typer
 
+from floodmark.errors import ConfigurationError
 from floodmark_host.cli.options import Config, DataDir
 
 ServiceName = Literal["gateway", "meter", "compactor", "archiver", "alerting"]
@@ -22,8 +24,6 @@ def up(
     config: Config = None,
 ) -> None:
     """Run every service in one process."""
-    import asyncio
-
     from floodmark.settings import load_settings
     from floodmark_host.bootstrap import SERVICES
     from floodmark_host.process import serve
@@ -41,9 +41,6 @@ def run(
     config: Config = None,
 ) -> None:
     """Run one service, joined to the others by FLOODMARK_BUS."""
-    import asyncio
-
-    from floodmark.errors import ConfigurationError
     from floodmark.settings import load_settings
     from floodmark_host.process import serve
 

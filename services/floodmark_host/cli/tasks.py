@@ -1,17 +1,18 @@
 """`floodmark tasks`."""
 
-from __future__ import annotations
-
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from functools import wraps
+from inspect import Signature, signature
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
 from floodmark.errors import ConfigurationError, Rejected
 from floodmark_host.cli.options import AsJson, Config, DataDir, Window
+from floodmark_host.terminal import escaped, open_console, print_json
 
 if TYPE_CHECKING:
     from floodmark_host.task_access import TaskAccess
@@ -20,19 +21,16 @@ Result = TypeVar("Result")
 
 app = typer.Typer(no_args_is_help=True, help="List, inspect, resume and delete tasks.")
 
-Url = Annotated[str | None, typer.Option(envvar="FLOODMARK_URL", help="A gateway to ask, instead of the store.")]
-Key = Annotated[str | None, typer.Option(envvar="FLOODMARK_KEY", help="That gateway's API key.")]
-Tenant = Annotated[str | None, typer.Option(help="Whose tasks, in the store.", show_default="default")]
-TaskType = Annotated[str | None, typer.Option(help="Only tasks of this type.")]
-
 
 @dataclass(frozen=True)
 class _Place:
-    url: str | None
-    key: str | None
-    tenant: str | None
-    data_dir: Path | None
-    config: Path | None
+    """Where the tasks are. Its fields are options of every command here."""
+
+    url: Annotated[str | None, typer.Option(envvar="FLOODMARK_URL", help="A gateway to ask, instead of the store.")]
+    key: Annotated[str | None, typer.Option(envvar="FLOODMARK_KEY", help="That gateway's API key.")]
+    tenant: Annotated[str | None, typer.Option(help="Whose tasks, in the store.", show_default="default")]
+    data_dir: DataDir
+    config: Config
 
     def options(self) -> list[str]:
         """Without the key or a password, which are never printed."""
@@ -40,9 +38,7 @@ class _Place:
         given = {"--url": url, "--tenant": self.tenant, "--data-dir": self.data_dir, "--config": self.config}
         return [word for name, value in given.items() if value for word in (name, str(value))]
 
-    def ask(self, request: Callable[[TaskAccess], Awaitable[Result]], *, resuming: bool = False) -> Result:
-        import asyncio
-
+    def ask(self, request: Callable[["TaskAccess"], Awaitable[Result]], *, resuming: bool = False) -> Result:
         from floodmark.settings import load_settings
         from floodmark.wire import DEFAULT_TENANT
         from floodmark_host.task_access import local_access, remote_access
@@ -68,23 +64,33 @@ class _Place:
         return asyncio.run(answer())
 
 
+def _with_place(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer sees the fields of `_Place` as further options, and the command gets them as its first argument."""
+    _, *own = signature(command).parameters.values()
+    shared = {name: field.replace(default=None) for name, field in signature(_Place).parameters.items()}
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        place = _Place(**{name: given.pop(name) for name in shared})
+        command(place, **given)
+
+    run.__signature__ = Signature([*own, *shared.values()])  # type: ignore[attr-defined]
+    return run
+
+
 @app.command("list")
+@_with_place
 def list_tasks(
+    place: _Place,
     status: Annotated[Literal["active", "partial", "paused", "done"] | None, typer.Option()] = None,
-    task_type: TaskType = None,
+    task_type: Annotated[str | None, typer.Option(help="Only tasks of this type.")] = None,
     limit: Annotated[int, typer.Option(min=1)] = 50,
     as_json: AsJson = False,
-    url: Url = None,
-    key: Key = None,
-    tenant: Tenant = None,
-    data_dir: DataDir = None,
-    config: Config = None,
 ) -> None:
     """Paused tasks first, then the most recent."""
     from floodmark_host.task_display import overview
-    from floodmark_host.terminal import open_console, print_json
 
-    tasks = _Place(url, key, tenant, data_dir, config).ask(lambda access: access.find(status, task_type, limit + 1))
+    tasks = place.ask(lambda access: access.find(status, task_type, limit + 1))
     if as_json:
         print_json([task.model_dump(mode="json") for task in tasks[:limit]])
     elif tasks:
@@ -93,24 +99,15 @@ def list_tasks(
         if len(tasks) > limit:
             print("There are more: raise --limit.")
     else:
-        print("No tasks." if url else "No tasks. For others, give --tenant, --data-dir or --url.")
+        print("No tasks." if place.url else "No tasks. For others, give --tenant, --data-dir or --url.")
 
 
 @app.command()
-def show(
-    task_id: str,
-    as_json: AsJson = False,
-    url: Url = None,
-    key: Key = None,
-    tenant: Tenant = None,
-    data_dir: DataDir = None,
-    config: Config = None,
-) -> None:
+@_with_place
+def show(place: _Place, task_id: str, as_json: AsJson = False) -> None:
     """A task's budget and, if it is paused, why and how to resume it."""
     from floodmark_host.task_display import show_task
-    from floodmark_host.terminal import open_console, print_json
 
-    place = _Place(url, key, tenant, data_dir, config)
     task = place.ask(lambda access: access.info(task_id))
     if as_json:
         print_json(task.model_dump(mode="json"))
@@ -119,7 +116,9 @@ def show(
 
 
 @app.command()
+@_with_place
 def resume(
+    place: _Place,
     task_ids: Annotated[list[str] | None, typer.Argument(show_default=False)] = None,
     every: Annotated[bool, typer.Option("--all", help="Every paused task.")] = False,
     task_type: Annotated[str | None, typer.Option(help="Every paused task of this type.")] = None,
@@ -127,11 +126,6 @@ def resume(
     model: Annotated[str | None, typer.Option(help="Go on with this model.")] = None,
     instruction: Annotated[str | None, typer.Option(help="Words for the agent, kept as a pin.")] = None,
     clamp: Annotated[bool, typer.Option("--clamp", help="Let an instruction that cannot fit be clamped.")] = False,
-    url: Url = None,
-    key: Key = None,
-    tenant: Tenant = None,
-    data_dir: DataDir = None,
-    config: Config = None,
 ) -> None:
     """Let paused tasks go on. Exits with 1 if any cannot."""
     if bool(task_ids) == bool(every or task_type):
@@ -139,7 +133,7 @@ def resume(
     given = {"window": window, "model": model, "instruction": instruction, "clamp": clamp}
     fields = {name: value for name, value in given.items() if value}
 
-    async def resume_all(access: TaskAccess) -> bool:
+    async def resume_all(access: "TaskAccess") -> bool:
         async def resume_one(task_id: str) -> str | None:
             status = (await access.info(task_id)).status
             if status == "done" or (status != "paused" and not fields):
@@ -150,30 +144,24 @@ def resume(
         wanted = task_ids or [task.task_id for task in await access.find("paused", task_type, None)]
         return await _each(wanted, resume_one, "Resumed")
 
-    raise typer.Exit(not _Place(url, key, tenant, data_dir, config).ask(resume_all, resuming=True))
+    raise typer.Exit(not place.ask(resume_all, resuming=True))
 
 
 @app.command()
+@_with_place
 def delete(
+    place: _Place,
     task_ids: list[str],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-    url: Url = None,
-    key: Key = None,
-    tenant: Tenant = None,
-    data_dir: DataDir = None,
-    config: Config = None,
 ) -> None:
     """Delete tasks with their messages, for good. Their ids cannot be used again."""
     if not yes:
         typer.confirm(f"Delete {', '.join(map(repr, task_ids))} for good?", abort=True)
-    place = _Place(url, key, tenant, data_dir, config)
     raise typer.Exit(not place.ask(lambda access: _each(task_ids, access.delete, "Deleted")))
 
 
 async def _each(task_ids: list[str], act: Callable[[str], Awaitable[str | None]], deed: str) -> bool:
     """Whether all went well. `act` gives what went wrong, and one task's failure does not stop the rest."""
-    from floodmark_host.terminal import escaped
-
     wanted, done = dict.fromkeys(task_ids), 0
     for task_id in wanted:
         try:
