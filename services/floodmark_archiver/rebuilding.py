@@ -3,14 +3,14 @@
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator
 from contextlib import ExitStack, closing, suppress
 
 from floodmark.errors import Rejected
 from floodmark.history import TaskKey
 from floodmark.jsontext import Json
 from floodmark.settings import Settings
-from floodmark.tasks.records import ACTIVITY, Cursor, Records, cursor_row, dump, space_of
+from floodmark.tasks.lease import Lease
+from floodmark.tasks.records import ACTIVITY, Cursor, Records
 from floodmark_archiver.reading import read_log
 from floodmark_archiver.retention import undo_if_deleted
 from floodmark_archiver.search import meaning
@@ -33,7 +33,7 @@ async def reindex(settings: Settings, records: Records) -> int:
             semantic = Meaning(settings, records, vectors)
             stack.enter_context(closing(semantic.encoder)).start()
             await semantic.encoder.loaded()
-        async for key in _every_task(records):
+        for key in await _every_task(records):
             with suppress(Rejected):
                 await _rebuild_keywords(records, keywords, key)
                 if semantic:
@@ -45,7 +45,7 @@ async def reindex(settings: Settings, records: Records) -> int:
     return done
 
 
-async def _every_task(records: Records) -> AsyncIterator[TaskKey]:
+async def _every_task(records: Records) -> list[TaskKey]:
     """Listed first, the latest first. A task that steps meanwhile jumps to the front, so listing is repeated."""
     members: dict[str, None] = {}
     for _ in range(2):
@@ -53,8 +53,7 @@ async def _every_task(records: Records) -> AsyncIterator[TaskKey]:
         while page := await records.store.ranked(ACTIVITY, skip=skip, limit=_PAGE_TASKS, reverse=True):
             members |= dict.fromkeys(member for member, _ in page)
             skip += len(page)
-    for member in members:
-        yield TaskKey.from_member(member)
+    return [TaskKey.from_member(member) for member in members]
 
 
 async def _rebuild_keywords(records: Records, keywords: KeywordIndex, key: TaskKey) -> None:
@@ -62,13 +61,13 @@ async def _rebuild_keywords(records: Records, keywords: KeywordIndex, key: TaskK
     rows: dict[str, bytes | None] = {}
     format = (await records.existing(key)).terms.format
     while True:
-        row, cursor = await _idle_cursor(records, key, ARCHIVER)
+        lease, cursor = await _when_idle(records, key, ARCHIVER)
         end = cursor.memo.get("indexed", 0)
         async for messages in read_log(records, key, memo["indexed"], end):
             await keywords.add(key, texts_of(format, messages), memo, rows)
         memo["indexed"] = end
         replacing = dict.fromkeys(segment_rows(cursor.memo)) | rows
-        if await _commit(records, key, ARCHIVER, row, Cursor(step=cursor.step, memo=cursor.memo | memo), replacing):
+        if await lease.commit(Cursor(step=cursor.step, memo=cursor.memo | memo), replacing):
             return
 
 
@@ -76,26 +75,18 @@ async def _rebuild_vectors(records: Records, semantic: Meaning, key: TaskKey, co
     state = await records.existing(key)
     await semantic.embed(key, state.terms.format, 0, end := state.next_seq)
     while True:
-        row, cursor = await _idle_cursor(records, key, EMBEDDER)
+        lease, cursor = await _when_idle(records, key, EMBEDDER)
         memo: Json = {"collection": collection, "embedded": end, "build": uuid.uuid4().hex}
         if cursor.memo.get("collection") == collection:
             memo["embedded"] = max(end, cursor.memo["embedded"])
         memo["indexed"] = max(end, cursor.memo.get("indexed", 0))
-        if await _commit(records, key, EMBEDDER, row, Cursor(step=cursor.step, memo=memo), {}):
+        if await lease.commit(Cursor(step=cursor.step, memo=memo)):
             return
 
 
-async def _idle_cursor(records: Records, key: TaskKey, follower: str) -> tuple[bytes | None, Cursor]:
-    while True:
-        [row] = await records.store.read(space_of(key), [cursor_row(follower)])
-        if (cursor := Cursor.model_validate_json(row or b"{}")).leased_until <= time.time():
-            return row, cursor
+async def _when_idle(records: Records, key: TaskKey, follower: str) -> tuple[Lease, Cursor]:
+    """The lease is never taken, so a running archiver may move the cursor, and the commit is then refused."""
+    lease = Lease(records.store, key, (await records.existing(key)).epoch, follower)
+    while (cursor := await lease.read()).leased_until > time.time():  # noqa: ASYNC110
         await asyncio.sleep(_LEASE_POLL_SECONDS)
-
-
-async def _commit(
-    records: Records, key: TaskKey, follower: str, before: bytes | None, cursor: Cursor, rows: dict[str, bytes | None]
-) -> bool:
-    """False if a running archiver has moved the cursor since."""
-    name, state = cursor_row(follower), await records.existing(key)
-    return await records.annotate(key, state, {**rows, name: dump(cursor)}, expect={name: before})
+    return lease, cursor

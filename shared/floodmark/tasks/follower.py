@@ -21,7 +21,7 @@ from floodmark.history import StepRecord, TaskKey, TaskState
 from floodmark.jsontext import Json
 from floodmark.store import Rank
 from floodmark.tasks.lease import Lease
-from floodmark.tasks.records import STATE, VERSION, Cursor, Records, cursor_row, due_index, space_of, version_of
+from floodmark.tasks.records import STATE, VERSION, Cursor, Records, due_index, space_of, version_of
 
 log = logging.getLogger("floodmark.follower")
 
@@ -61,7 +61,7 @@ class Follower:
     ) -> None:
         self._records, self._store = records, records.store
         self._name, self._handle, self._owner = name, handle, uuid.uuid4().hex
-        self._due, self._row = due_index(name), cursor_row(name)
+        self._due = due_index(name)
         self._linger_seconds, self._batch_steps, self._concurrency = linger_seconds, batch_steps, concurrency
         self._woken: set[TaskKey] = set()
         self._wake = asyncio.Event()
@@ -150,9 +150,8 @@ class Follower:
         if state is None:
             await self._store.write(space_of(key), {}, expect={STATE: None}, ranks=done)
             return
-        [row] = await self._store.read(space_of(key), [self._row])
-        lease = Lease(self._store, space=space_of(key), epoch=state.epoch, row=self._row, stored=row, owner=self._owner)
-        if (leased_until := lease.cursor.leased_until) > time.time():
+        lease = Lease(self._store, key, state.epoch, self._name, self._owner)
+        if (leased_until := (await lease.read()).leased_until) > time.time():
             await self._store.rank([Rank(self._due, key.member, min(leased_until, time.time() + 1))])
             return
         while lease.cursor.step < state.steps:

@@ -6,18 +6,24 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from floodmark.errors import Unavailable
+from floodmark.history import TaskKey
 from floodmark.store import Rank, Rows, Store
-from floodmark.tasks.records import EPOCH, Cursor, dump
+from floodmark.tasks.records import EPOCH, Cursor, cursor_row, dump, space_of
 
 LEASE_SECONDS = 6.0
 
 
 class Lease:
-    """`stored` is the cursor's row as it was last read. Each write is False if another has changed it since."""
+    """Each write is False if another has changed the cursor since `read`, or the task has been deleted."""
 
-    def __init__(self, store: Store, *, space: str, epoch: str, row: str, stored: bytes | None, owner: str) -> None:
-        self._store, self._space, self._epoch = store, space, epoch.encode()
-        self._row, self._stored, self._owner = row, stored, owner
+    def __init__(self, store: Store, key: TaskKey, epoch: str, follower: str, owner: str | None = None) -> None:
+        self._store, self._space, self._epoch = store, space_of(key), epoch.encode()
+        self._row, self._owner = cursor_row(follower), owner
+        self._stored: bytes | None = None
+
+    async def read(self) -> Cursor:
+        [self._stored] = await self._store.read(self._space, [self._row])
+        return self.cursor
 
     @property
     def cursor(self) -> Cursor:
