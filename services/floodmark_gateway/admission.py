@@ -30,16 +30,14 @@ class Admission:
         self._settings = settings
         self._requests: Counter[str] = Counter()
         self._bytes: Counter[str] = Counter()
-        self._all_requests = self._all_bytes = 0
         self.lanes: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def admit(self, tenant: str) -> "Pass":
         if self._requests[tenant] >= (limit := self._settings.max_tenant_requests):
             raise Rejected("overloaded", f"This tenant has {limit} requests in progress. Send it again shortly.")
-        if self._all_requests >= (limit := self._settings.max_requests):
+        if self._requests.total() >= (limit := self._settings.max_requests):
             raise Unavailable(f"The gateway has {limit} requests in progress. Send it again shortly.")
         self._requests[tenant] += 1
-        self._all_requests += 1
         return Pass(self, tenant)
 
     def hold(self, tenant: str, more_bytes: int, held_bytes: int) -> None:
@@ -48,16 +46,13 @@ class Admission:
         if held_bytes + more_bytes >= LARGE_BYTES // 16:
             if self._bytes[tenant] > held_bytes and self._bytes[tenant] + more_bytes > limit // 2:
                 raise Rejected("overloaded", "This tenant has too many large requests in progress. Send it again.")
-            if self._all_bytes > held_bytes and self._all_bytes + more_bytes > limit:
+            if self._bytes.total() > held_bytes and self._bytes.total() + more_bytes > limit:
                 raise Unavailable("The gateway has too many large requests in progress. Send it again shortly.")
         self._bytes[tenant] += more_bytes
-        self._all_bytes += more_bytes
 
     def release(self, tenant: str, held_bytes: int) -> None:
         self._requests[tenant] -= 1
-        self._all_requests -= 1
         self._bytes[tenant] -= held_bytes
-        self._all_bytes -= held_bytes
 
 
 class Pass:

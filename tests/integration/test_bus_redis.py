@@ -7,9 +7,10 @@ import subprocess
 import pytest
 
 from floodmark import jsontext
-from floodmark.bus import DEAD, OUTCOMES, STEPS, Poison
+from floodmark.bus import OUTCOMES, STEPS, Poison
 from floodmark.errors import ConfigurationError, Unavailable
 from floodmark.settings import Settings, load_settings
+from floodmark.wire.topics import DEAD
 from floodmark_host.bootstrap import Host
 from tests.support.buses import Buses, Inbox, ask, settled
 from tests.support.certificates import Certificates

@@ -14,7 +14,8 @@ import httpx
 import pytest
 
 from floodmark import Client
-from floodmark.bus import DEAD, STEPS
+from floodmark.bus import STEPS
+from floodmark.wire.topics import DEAD
 from tests.released import shop_audit
 from tests.support.running import Floodmark
 

@@ -8,8 +8,8 @@ from floodmark.wire.density import MAX_CONTAINERS, check_density
 from floodmark_gateway.access import Access
 from floodmark_gateway.admission import Admission
 from floodmark_gateway.pages import curve, session
-from floodmark_gateway.pages.forms import whole_number
 from floodmark_gateway.pages.rendering import language_of, words
+from floodmark_gateway.pages.visit import whole_number
 from floodmark_host.cli.options import _tokens
 
 

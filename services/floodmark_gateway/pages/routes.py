@@ -11,9 +11,8 @@ from floodmark.tasks.records import paused_index
 from floodmark.wire import TaskStatus
 from floodmark_gateway.bulk import BulkResume, resume_many
 from floodmark_gateway.pages import comparison, curve
-from floodmark_gateway.pages.forms import resume_of
 from floodmark_gateway.pages.rendering import HEADERS, asset
-from floodmark_gateway.pages.visit import Visit, to_same_page, visited
+from floodmark_gateway.pages.visit import Visit, resume_of, to_same_page, visited
 from floodmark_gateway.replies import status_of
 from floodmark_gateway.report import report_of
 

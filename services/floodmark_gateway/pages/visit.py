@@ -1,18 +1,19 @@
-"""One request for a page: who it is from, and whether its form is our own."""
+"""One request for a page: who it is from, whether its form is our own, and what the form says."""
 
 import hmac
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, quote, urlencode
 
 from fastapi import Request, Response
 
+from floodmark.amounts import amount_of
 from floodmark.errors import FloodmarkError, Rejected
-from floodmark.wire import DEFAULT_TENANT
+from floodmark.jsontext import Json
+from floodmark.wire import DEFAULT_TENANT, Resume, validated
 from floodmark_gateway.gate import Caller, gate_of
 from floodmark_gateway.pages import session
-from floodmark_gateway.pages.forms import whole_number
 from floodmark_gateway.pages.rendering import HEADERS, html
 from floodmark_gateway.replies import as_rejection, status_of
 
@@ -36,6 +37,21 @@ class Visit:
 
     def show(self, template: str, status: int = 200, **values: object) -> Response:
         return html(self.caller.request, template, status, token=self.token, **values)
+
+
+def whole_number(text: str, field: str) -> int:
+    if (amount := amount_of(text)) is None:
+        raise Rejected("invalid_number", f"Field '{field}': write a whole number, such as 128000 or 128k.")
+    return amount
+
+
+def resume_of(form: Mapping[str, str]) -> Resume:
+    given: Json = {name: text for name in ("window", "model", "instruction") if (text := form.get(name, "").strip())}
+    if "window" in given:
+        given["window"] = whole_number(given["window"], "window")
+    if "instruction" in given:
+        given["instruction"] = given["instruction"].replace("\r\n", "\n")
+    return validated(Resume, given | ({"clamp": True} if form.get("clamp") else {}))
 
 
 def to_same_page(request: Request, query: str = "") -> Response:

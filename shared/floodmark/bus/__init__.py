@@ -3,21 +3,9 @@
 from floodmark.bus.port import Bus, DeadLetter, Delivery, Poison
 from floodmark.errors import ConfigurationError
 from floodmark.settings.bus import BusSettings
-from floodmark.wire.topics import CONTEXTS_PREFIX, DEAD, OUTCOMES, RECALLS, STEPS, SUMMARIES
+from floodmark.wire.topics import OUTCOMES, RECALLS, STEPS, SUMMARIES
 
-__all__ = [
-    "CONTEXTS_PREFIX",
-    "DEAD",
-    "OUTCOMES",
-    "RECALLS",
-    "STEPS",
-    "SUMMARIES",
-    "Bus",
-    "DeadLetter",
-    "Delivery",
-    "Poison",
-    "open_bus",
-]
+__all__ = ["OUTCOMES", "RECALLS", "STEPS", "SUMMARIES", "Bus", "DeadLetter", "Delivery", "Poison", "open_bus"]
 
 
 def open_bus(settings: BusSettings) -> Bus:

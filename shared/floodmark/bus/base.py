@@ -3,12 +3,12 @@
 import asyncio
 import time
 import uuid
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 
 from floodmark import jsontext
 from floodmark.backoff import backoff_seconds
-from floodmark.bus.port import Handler
+from floodmark.bus.port import Bus, Handler
 from floodmark.bus.worker import Worker, cancel, describe, log
 from floodmark.errors import TimedOut, Unavailable
 from floodmark.jsontext import Json
@@ -21,7 +21,7 @@ _STUCK_SECONDS = 120
 _SCOPE_FIELDS = ("tenant", "task_id")
 
 
-class BaseBus(ABC):
+class BaseBus(Bus):
     def __init__(self, settings: BusSettings) -> None:
         self.dead_count = 0
         self._settings = settings
@@ -33,9 +33,6 @@ class BaseBus(ABC):
         self._started = self._stopped = False
         self._waiting: dict[str, dict[str, dict[asyncio.Future[Json], Json]]] = {}
         self._listeners: list[Callable[[Json], None]] = []
-
-    @abstractmethod
-    async def publish(self, topic: str, body: bytes, *, key: str = "") -> None: ...
 
     @abstractmethod
     async def _consume(self, worker: Worker) -> None:

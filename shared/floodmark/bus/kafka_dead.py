@@ -45,10 +45,8 @@ class KafkaDeadLetters:
         letters: dict[str, DeadLetter] = {}
         async with self._link.reaching(60):
             consumer.assign([place])
-            first, end = (
-                (await consumer.beginning_offsets([place]))[place],
-                (await consumer.end_offsets([place]))[place],
-            )
+            first = (await consumer.beginning_offsets([place]))[place]
+            end = (await consumer.end_offsets([place]))[place]
             # Room for each letter, the record that strikes it out, and the parts of large ones.
             consumer.seek(place, max(first, end - 2 * most - MAX_DEAD_BYTES // self._settings.bus_record_bytes))
             while await consumer.position(place) < end:

@@ -6,21 +6,13 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from floodmark.telemetry.sinks import sinks
-from floodmark.telemetry.spans import annotate_step, current_traceparent, span
+from floodmark.telemetry.spans import annotate_step
+from floodmark.telemetry.spans import current_traceparent as current_traceparent
+from floodmark.telemetry.spans import span as span
 
 if TYPE_CHECKING:
     from floodmark.history import Summary
     from floodmark.wire import Outcome
-
-__all__ = [
-    "current_traceparent",
-    "record_alert",
-    "record_block",
-    "record_outcome",
-    "record_rejection",
-    "span",
-    "watch_backlog",
-]
 
 
 def record_outcome(outcome: Outcome) -> None:

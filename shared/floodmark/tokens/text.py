@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import tiktoken
 
@@ -39,15 +39,8 @@ _ENCODINGS = {
 }
 
 
-class Tokenizer(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def count(self, text: str) -> int: ...
-
-
 @dataclass(frozen=True)
-class _SlicingTokenizer:
+class Tokenizer:
     name: str
     count_slice: Callable[[str], int]
 
@@ -72,7 +65,7 @@ def _slices(text: str) -> Iterator[str]:
 @cache
 def tokenizer_named(name: str) -> Tokenizer:
     """`o200k_base`, `cl100k_base`, or the path of a Hugging Face `tokenizer.json`."""
-    return _SlicingTokenizer(name, _shipped(name) if name in _ENCODINGS else _hugging_face(name))
+    return Tokenizer(name, _shipped(name) if name in _ENCODINGS else _hugging_face(name))
 
 
 def _shipped(name: str) -> Callable[[str], int]:
