@@ -67,7 +67,11 @@ def _outline(source: str) -> list[Said]:
     """Of long source code: its start, what it declares, and its end, where a command's verdict would be."""
     start, end = source[:_END_CHARACTERS].rpartition("\n")[0], source[-_END_CHARACTERS:].partition("\n")[2]
     declared = islice(_DECLARATION.finditer(source, len(start), len(source) - len(end)), _MOST_DECLARATIONS)
-    return [*statements_of(start), *(Said("", f"… {each[1].strip(' {')}") for each in declared), *statements_of(f"…{end}")]
+    return [
+        *statements_of(start),
+        *(Said("", f"… {each[1].strip(' {')}") for each in declared),
+        *statements_of(f"…{end}"),
+    ]
 
 
 def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:

@@ -6,12 +6,15 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from floodmark.telemetry.sinks import sinks
-from floodmark.telemetry.spans import annotate_step, current_traceparent, span
+from floodmark.telemetry.spans import annotate_step
+from floodmark.telemetry.spans import current_traceparent as current_traceparent
+from floodmark.telemetry.spans import span as span
 
 if TYPE_CHECKING:
     from floodmark.history import Summary
     from floodmark.wire import Outcome
 
+<<<<<<< HEAD
 __all__ = [
     "current_traceparent",
     "record_alert",
@@ -23,6 +26,8 @@ __all__ = [
     "watch_backlog",
 ]
 
+=======
+>>>>>>> shrink
 
 def record_outcome(outcome: Outcome) -> None:
     """Once for each committed step. Inside the step's span, it also describes that span."""
