@@ -14,20 +14,6 @@ if TYPE_CHECKING:
     from floodmark.history import Summary
     from floodmark.wire import Outcome
 
-<<<<<<< HEAD
-__all__ = [
-    "current_traceparent",
-    "record_alert",
-    "record_block",
-    "record_bypass",
-    "record_outcome",
-    "record_rejection",
-    "span",
-    "watch_backlog",
-]
-
-=======
->>>>>>> shrink
 
 def record_outcome(outcome: Outcome) -> None:
     """Once for each committed step. Inside the step's span, it also describes that span."""
