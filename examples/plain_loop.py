@@ -6,13 +6,13 @@ import uuid
 from logbook import TASK, WINDOW, read_page
 from openai import OpenAI
 
-from floodmark import RECALL_TOOL, Client
+from floodmark import Client
 
 PARAMETERS = {"type": "object", "properties": {"page": {"type": "integer"}}, "required": ["page"]}
 TOOLS = [{"type": "function", "function": {"name": "read_page", "parameters": PARAMETERS}}]
 
 with Client() as floodmark, OpenAI() as openai:
-    task = floodmark.task(f"logbook-{uuid.uuid4()}", model="gpt-4o-mini", window=WINDOW, recall_tool=True)
+    task = floodmark.task(f"logbook-{uuid.uuid4()}", model="gpt-4o-mini", window=WINDOW)
     messages = [{"role": "user", "content": TASK}]
     while True:
         reply = task.call(openai.chat.completions.create, messages, tools=TOOLS).choices[0].message
@@ -21,8 +21,7 @@ with Client() as floodmark, OpenAI() as openai:
         if not reply.tool_calls:
             break
         for call in reply.tool_calls:
-            name, arguments = call.function.name, call.function.arguments
-            result = task.answer_recall(arguments) if name == RECALL_TOOL else read_page(**json.loads(arguments))
+            result = read_page(**json.loads(call.function.arguments))
             messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
     task.finish(messages)
     print(reply.content)

@@ -7,6 +7,6 @@ from floodmark import Client
 from floodmark.integrations.langchain import FloodmarkMiddleware
 
 with Client() as floodmark:
-    middleware = FloodmarkMiddleware(floodmark, window=WINDOW, recall_tool=True)
+    middleware = FloodmarkMiddleware(floodmark, window=WINDOW)
     agent = create_agent("openai:gpt-4o-mini", [read_page], middleware=[middleware])
     print(agent.invoke({"messages": [TASK]})["messages"][-1].text)

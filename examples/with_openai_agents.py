@@ -13,7 +13,7 @@ from floodmark.integrations.openai_agents import FloodmarkModel
 async def main():
     async with AsyncClient() as floodmark:
         model = FloodmarkModel("gpt-4o-mini", floodmark, task_id=f"logbook-{uuid.uuid4()}", window=WINDOW)
-        agent = Agent("Reader", model=model, tools=[function_tool(read_page), model.recall_tool])
+        agent = Agent("Reader", model=model, tools=[function_tool(read_page)])
         result = await Runner.run(agent, TASK, max_turns=40, run_config=RunConfig(tracing_disabled=True))
         print(result.final_output)
 

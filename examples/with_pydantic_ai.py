@@ -11,7 +11,7 @@ from floodmark.integrations.pydantic_ai import FloodmarkCapability
 
 async def main():
     async with AsyncClient() as floodmark:
-        capability = FloodmarkCapability(floodmark, window=WINDOW, recall_tool=True)
+        capability = FloodmarkCapability(floodmark, window=WINDOW)
         agent = Agent("openai:gpt-4o-mini", tools=[read_page], capabilities=[capability])
         print((await agent.run(TASK)).output)
 

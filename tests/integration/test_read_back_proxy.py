@@ -7,7 +7,7 @@ import pytest
 
 from floodmark import RECALL_TOOL
 from floodmark.tasks.read_back import MOST_ROUNDS
-from tests.support.gateway import Agent, log, proxy
+from tests.support.gateway import Agent, gateway, log, proxy
 from tests.support.histories import tool_schema, user
 from tests.support.provider import FORMATS, Call, Failure, MockProvider, Reply, refusal
 from tests.support.reading_back import (
@@ -124,7 +124,7 @@ async def test_a_long_run_that_reads_back_often_is_never_refused(format, stream)
     async with serving(script) as up:
         agent = Agent(format, up.url)
         for number in range(36):
-            await agent.turn(log(number), stream=stream)
+            await agent.turn(log(number, lines=60), stream=stream)
         [task] = await up.tasks()
         steps = (await up.json(f"/v1/tasks/{task['task_id']}/steps"))["steps"]
     requests, offered = up.provider.requests, list(map(offers_recall, up.provider.requests))
@@ -250,6 +250,38 @@ async def test_a_turn_that_was_given_up_leaves_no_read_back_behind(format):
         agent.history.append(user(format, "Never mind."))
         await agent.reply()
     assert FOLDED_LINE not in json.dumps(up.provider.requests[-1].body)
+
+
+@each_format
+async def test_a_changing_note_stays_where_the_model_first_saw_it(format):
+    async with serving([READ, READ, recall(format), "Seventeen."], alternate_roles=False) as up:
+        agent = Reader(format, up.url)
+        for minute in range(3):
+            agent.history.append(note := user(format, f"It is 9:0{minute}."))
+            await agent.reply()
+            agent.history.remove(note)
+        assert len(await up.tasks()) == 1
+    asked, answered = up.provider.requests[-2:]
+    assert (history_sent(asked)[-1], follows(asked, answered)) == (note, True)
+    assert FOLDED_LINE in json.dumps(history_sent(answered)[-1])
+
+
+async def test_another_replica_goes_on_from_the_exchange(tmp_path):
+    script = [recall("anthropic", text="Wait."), recall("anthropic", calls=[READ]), Reply("Done.", thinking="So.")]
+    async with serving(script, {"store": str(tmp_path / "store.db")}) as up:
+        agent = Reader("anthropic", up.url)
+        await agent.reply(stream=True)
+        async with gateway(
+            upstream_url=up.provider.openai_url, models=MODELS, store=str(tmp_path / "store.db")
+        ) as other:
+            moved = Reader("anthropic", other.url)
+            moved.history = agent.history
+            await moved.reply()
+            [task] = await other.tasks()
+            page = await other.http.get(f"/tasks/{task['task_id']}")
+    assert not up.provider.refusals
+    assert all(follows(*pair) for pair in pairwise(up.provider.requests))
+    assert "Read back" in page.text
 
 
 async def test_many_calls_at_once_stay_within_the_window():

@@ -7,7 +7,7 @@ from tests.support.gateway import TASK, log
 from tests.support.histories import exchange, user
 from tests.support.provider import Call, Reply
 
-WINDOW = 6000
+WINDOW = 12_000
 MODELS = {"mock-model": {"window": WINDOW, "binds_thinking": True}}
 STRICT = {"window": WINDOW, "bind_thinking": True, "alternate_roles": True, "unique_call_ids": False}
 FOLDED_LINE = "shelf 0-17 holds 17 crates"
@@ -20,7 +20,7 @@ def recall(format, **more):
     return Reply(**{"thinking": "I had better look."} | more | {"calls": [first, *more.get("calls", ())]})
 
 
-def long_history(format, exchanges=16):
+def long_history(format, exchanges=32):
     reads = (exchange(format, "read", {"target": f"{number}.log"}, log(number)) for number in range(exchanges))
     return [user(format, TASK), *(message for each in reads for message in each)]
 

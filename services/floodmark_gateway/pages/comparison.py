@@ -6,7 +6,7 @@ from itertools import islice
 
 from floodmark import jsontext
 from floodmark.errors import Rejected
-from floodmark.history import Branch, ContextRecipe, StepRecord, TaskKey, View, parse_ref, ref_of, rendering
+from floodmark.history import Branch, ContextRecipe, StepRecord, TaskKey, View, parse_ref, ref_of, rendering, served
 from floodmark.jsontext import Json
 from floodmark.providers import PROVIDERS, Provider
 from floodmark.tasks.records import Records
@@ -67,6 +67,7 @@ async def compared(records: Records, key: TaskKey, record: StepRecord, page: int
         seqs = branch.seqs(positions.start, min(positions.stop, positions.start + _PREVIEWED_MESSAGES))
         bodies = await records.bodies(key, seqs)
         if visible:
+            rows += _read_back(provider, view, positions.start)
             why, message = _why(view, seqs[0]), bodies[seqs[0]]
             sent = None if why == "kept" else provider.readable(rendering.show(frame.format, view, seqs[0], message))
             rows.append(_original(provider, why, message, ref_of(seqs[0]), sent))
@@ -79,7 +80,14 @@ async def compared(records: Records, key: TaskKey, record: StepRecord, page: int
     if not (more := len(runs) > ROWS):
         rows += [_added(provider, message) for message in rendering.continuation(frame.partial, frame.format)]
         rows += [_added(provider, provider.compose("user", frame.ephemeral))] if frame.ephemeral else []
+        rows += _read_back(provider, view, branch.length, is_awaited=True)
     return rows, more
+
+
+def _read_back(provider: Provider, view: View, position: int, *, is_awaited: bool = False) -> list[Row]:
+    """The rounds that led to the reply at this position. Of that reply itself, the history has a copy."""
+    rounds = [each for each in view.served.get(position, ()) if each.shown is None or (each.answers and not is_awaited)]
+    return [_added(provider, message) for each in rounds for message in served.messages_of(provider, each)]
 
 
 def _added(provider: Provider, message: Json) -> Row:

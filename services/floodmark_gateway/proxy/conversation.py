@@ -16,7 +16,7 @@ from floodmark_gateway.gate import Gate
 from floodmark_gateway.proxy.instalments import send_step
 from floodmark_gateway.proxy.joining import Joint, by_history, by_log
 from floodmark_gateway.proxy.links import Link, Links
-from floodmark_gateway.proxy.notes import Note, NoteKind, possible_notes, without_ephemeral
+from floodmark_gateway.proxy.notes import Note, NoteKind, possible_notes, split_after_ephemeral, without_ephemeral
 from floodmark_gateway.proxy.options import Options
 from floodmark_gateway.proxy.reading import Reading
 from floodmark_gateway.proxy.recent import LastCall, Recent
@@ -115,12 +115,15 @@ class Conversation:
     def request(self, original: bytes, **options: object) -> bytes:
         """What to send to the provider."""
         envelope, context, shown = self._reading.envelope, self.context, self._shown or []
+        rounds: list[bytes] = []
         if self._note:
+            shown, rounds = split_after_ephemeral(envelope.provider, shown)
             shown = without_ephemeral(envelope.provider, shown)
         if self._sets_partial_aside():
-            shown = shown[: -len(continuation(context["partial"], envelope.provider.name))]
+            end = -len(continuation(context["partial"], envelope.provider.name))
+            shown, rounds = (shown, rounds[:end]) if rounds else (shown[:end], [])
         if self._note:
-            shown = self._note.added_to(envelope.provider, shown)
+            shown = self._note.added_to(envelope.provider, shown) + rounds
         # A limit that the caller did not set is added only to cure a refusal.
         lowered = not self._options.previews and any(each["kind"] == "reserve_lowered" for each in context["actions"])
         limit = context.get("max_output_tokens") if envelope.request.output_tokens or lowered else None

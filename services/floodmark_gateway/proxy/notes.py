@@ -109,6 +109,14 @@ def _last_paragraph(text: str) -> int:
     return start - next(size for size in (2, 1, 0) if text.endswith("\n" * size, 0, start))
 
 
+def split_after_ephemeral(provider: Provider, shown: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+    """Rounds of read-back follow the note, where the model first saw them."""
+    for end in range(len(shown), 0, -1):
+        if ephemeral.taken_from(provider, [message := jsontext.decode(shown[end - 1])]).get(0) is not message:
+            return shown[:end], shown[end:]
+    return shown, []
+
+
 def without_ephemeral(provider: Provider, shown: list[bytes]) -> list[bytes]:
     """The meter made room for the note under a heading of its own. The provider gets the caller's words."""
     return [*shown[:-1], *map(jsontext.encode, ephemeral.taken_from(provider, [jsontext.decode(shown[-1])]).values())]

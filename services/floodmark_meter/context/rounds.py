@@ -64,7 +64,7 @@ def keep_needed(draft: Draft) -> None:
     """For a compaction: the answers that the model has yet to use, and the replies that their copies cannot replace."""
     kept = {draft.branch.length: waiting} if (waiting := served.awaiting_reply(draft.view, draft.branch)) else {}
     for position, rounds, start, stop in seats(draft):
-        is_newest = not kept and start >= len(draft.logged) - len(draft.last_exchange())
+        is_newest = not waiting and start >= len(draft.logged) - len(draft.last_exchange())
         # A provider checks the newest reply's thinking, and every reasoning item, against what it sent.
         if stop > start and (is_newest or draft.provider.replies_in_items):
             kept[position] = [each if is_newest and each is rounds[-1] else _emptied(draft, each) for each in rounds]

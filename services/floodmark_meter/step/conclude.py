@@ -96,6 +96,8 @@ def _outcome(placed: PlacedStep, decision: Decision, requests: list[SummaryReque
     budget, draft, is_paused = result.budget, result.draft, result.level == Rung.PAUSE
     first_seq = before.next_seq if before else 0
     branched = [Action(kind="branched", refs=refs_of(abandoned))] if (abandoned := placed.abandoned) else []
+    answers = placed.step.served.answers if placed.step.served else []
+    read_back = [Action(kind="read_back", tokens=sum(map(draft.counter.count, answers)))] if answers else []
     usage = placed.step.usage if placed.reports_usage else None
     return Outcome(
         id=placed.context_id,
@@ -115,7 +117,7 @@ def _outcome(placed: PlacedStep, decision: Decision, requests: list[SummaryReque
         marks=budget.marks(),
         ungoverned_tokens=budget.corrected(_running_tokens(placed)),
         appended=(first_seq, first_seq + len(placed.entries)),
-        actions=branched + ([] if decision.pause else _merged(result.actions)),
+        actions=branched + read_back + ([] if decision.pause else _merged(result.actions)),
         compacted=decision.result.compacted,
         input_tokens=prompt_tokens(usage) if usage else None,
         output_tokens=output_tokens(usage) if usage else None,

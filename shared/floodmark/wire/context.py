@@ -33,10 +33,10 @@ class Budget(Reply):
 class Action(Reply):
     kind: str
     """clamped, masked, folded, summarised, recalled, pinned, branched, routed, reserve_lowered, media_shed,
-    set_aside or resumed."""
+    set_aside, resumed or read_back."""
     refs: list[str] = []
     tokens: int = 0
-    """Freed; or added, for summarised, recalled and pinned."""
+    """Freed; or added, for summarised, recalled, pinned and read_back."""
     detail: str | None = None
 
 
