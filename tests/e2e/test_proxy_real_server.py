@@ -34,6 +34,13 @@ async def test_a_run_ten_times_the_window_meets_no_overflow_though_the_window_is
     assert 1 <= report["recoveries"] <= 2
 
 
+async def test_with_no_window_set_the_server_is_asked_for_its_own(format):
+    async with gateway(upstream_url=URL) as up:
+        await Agent(format, up.url, model="smollm2", tools=None, max_tokens=8).ask()
+        [task] = await up.tasks()
+    assert task["budget"]["window"] == WINDOW
+
+
 async def test_the_same_run_fails_without_floodmark(format):
     with pytest.raises((openai.BadRequestError, anthropic.BadRequestError), match="exceed"):
         await run(format, URL.removesuffix("/v1"))

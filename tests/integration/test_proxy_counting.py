@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.gateway import Agent, log, proxy
-from tests.support.histories import user
+from tests.support.gateway import Agent, gateway, log, proxy
+from tests.support.histories import exchange, user
 from tests.support.provider import Call, MockProvider, Reply
 
 each_format = pytest.mark.parametrize("format", ["anthropic", "responses"])
@@ -51,3 +51,14 @@ async def test_what_would_not_be_governed_is_counted_as_it_came(format, trouble)
     async with proxy(**trouble) as up:
         assert await count(Agent(format, up.url), history) == await count(Agent(format, up.provider.url), history)
         assert await stored(up) == ([], 0)
+
+
+async def test_a_previewed_step_gives_the_context_that_the_step_then_gets():
+    async with gateway() as up:
+        history, _ = await up.run(steps=4)
+        history += exchange("openai", "read", {"target": "big.log"}, log(9, lines=200))
+        before = await up.json("/v1/tasks/t")
+        previewed = (await up.step(messages=history, preview=True, step_id="same")).json()
+        assert await up.json("/v1/tasks/t") == before
+        assert (await up.step(messages=history, preview=True, mode="shadow")).status_code == 400
+        assert previewed["actions"] and previewed == (await up.step(messages=history, step_id="same")).json()

@@ -52,11 +52,12 @@ class Bypass:
         conversation.new_task_id = self._take_new_task_id(options, reading) or conversation.new_task_id
         step: asyncio.Task[Any] = asyncio.create_task(stepping)
         try:
-            while not await _has_answered(step):
+            while not await _has_answered(step, _STEP_SECONDS):
                 task_id = options.task_id or conversation.task_id or likely_task_id
                 store_answers, standing = await self._standing(options.tenant, task_id)
-                # A meter in this process is not down, so with a working store it is only busy.
-                if store_answers and self._gate.has_meter and not step.done():
+                # The meter may only be busy, and one in this process surely is.
+                may_be_busy = store_answers and not step.done()
+                if may_be_busy and (self._gate.has_meter or await _has_answered(step, _STEP_SECONDS / 2)):
                     continue
                 fits = not (standing and standing.is_held) and await asyncio.to_thread(
                     evidently_fits, reading, options, standing, self._gate.settings
@@ -95,8 +96,8 @@ class Bypass:
         return False, heard.get(key)
 
 
-async def _has_answered(step: asyncio.Task[Any]) -> bool:
-    await asyncio.wait([step], timeout=_STEP_SECONDS)
+async def _has_answered(step: asyncio.Task[Any], within_seconds: float) -> bool:
+    await asyncio.wait([step], timeout=within_seconds)
     return step.done() and _is_answer(step)
 
 
