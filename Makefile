@@ -9,7 +9,7 @@ export SERVERS
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 INSTALL := .venv/bin/uv pip install --quiet --python
 
-.PHONY: demo test lint bench chaos generated
+.PHONY: demo test lint bench chaos agents generated
 
 demo: .venv/base
 	.venv/bin/floodmark demo
@@ -29,6 +29,10 @@ bench: .venv/dev
 chaos: .venv/dev
 	.venv/bin/python -m tests.chaos --bus redis --steps 10000 --tasks 200 --kills 50 --seed 1
 	.venv/bin/python -m tests.chaos --bus kafka --steps 2000 --tasks 200 --kills 10 --seed 1
+
+# The real Claude Code, Codex and opencode, from npm, against a mock provider.
+agents: .venv/dev tests/agents/node_modules
+	AGENTS_BIN=tests/agents/node_modules/.bin .venv/bin/pytest tests/agents
 
 # The files that are written from the code. Tests check that they are current.
 generated: .venv/dev
@@ -60,6 +64,6 @@ generated: .venv/dev
 	$(INSTALL) .venv-litellm --compile-bytecode -e '.[litellm]'
 	@touch $@
 
-examples/node/node_modules: examples/node/package.json
-	npm install --silent --no-package-lock --prefix examples/node
+%/node_modules: %/package.json
+	npm install --silent --no-package-lock --prefix $*
 	@touch $@

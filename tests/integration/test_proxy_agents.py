@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from floodmark import RECALL_TOOL
 from floodmark_gateway.proxy.links import Links
 from tests.support.gateway import TASK, Agent, gateway, log, proxy
 from tests.support.histories import user
@@ -181,7 +182,10 @@ async def test_a_clients_own_compaction_keeps_the_task_and_its_originals(format)
                 assert last_sent(up) == agent.history[:-2]
         [task] = await up.tasks()
         hit, *_ = await until(found)
-        assert "7731" in hit["text"]
+        assert RECALL_TOOL in json.dumps(up.provider.requests[-1].body["tools"])
+        up.provider.script = [Call(RECALL_TOOL, {"query": "vault code"})]
+        await agent.ask()
+        assert "7731" in json.dumps(last_sent(up)[-1])
         assert "7731" in (await up.json(f"/v1/tasks/{task['task_id']}/refs/{hit['ref']}"))["text"]
 
 
@@ -190,3 +194,21 @@ async def test_one_session_id_with_another_key_is_another_task():
         for key in ("one", "two"):
             await Agent("anthropic", up.url, key=key, headers=THREADS["anthropic"][0]).ask()
         assert len(await up.tasks()) == 2
+
+
+@pytest.mark.parametrize("inherits", [False, True])
+async def test_a_codex_sub_agent_keeps_its_errand_and_its_role_while_reports_come_and_go(inherits):
+    def mail(author, recipient, text):
+        content = [{"type": "input_text", "text": "Payload:"}, {"type": "encrypted_content", "encrypted_content": text}]
+        return {"type": "agent_message", "author": author, "recipient": recipient, "content": content}
+
+    errand, role = mail("/root", "/root/audit", "ZXJyYW5k"), {"role": "developer", "content": "You are a child agent."}
+    async with proxy(reading_logs(window=4000, allow_late_system=True)) as up:
+        agent = Agent("responses", up.url, headers=THREADS["responses"][1])
+        await agent.turn(log(0))
+        agent.history = [*agent.history * inherits, role, errand]
+        for number in range(24):
+            await agent.turn(log(number))
+            assert errand in last_sent(up) and role in last_sent(up)
+            agent.history.append(mail("/root/audit/cellar", "/root/audit", f"cmVwb3J0{number}"))
+    assert (len(last_sent(up)) < len(agent.history) // 2, up.provider.refusals) == (True, [])

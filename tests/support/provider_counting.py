@@ -15,6 +15,7 @@ TOKENS_PER_REPLY = 3
 TOKENS_PER_UNSEEN_IMAGE = 765
 _IMAGES = ("image", "image_url", "input_image")
 _UNREAD = {"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status", "cache_control"}
+_UNREAD |= {"internal_chat_message_metadata_passthrough"}
 _OPAQUE = {"signature", "encrypted_content", "encrypted_index", "data", "file_data"}
 
 

@@ -14,6 +14,7 @@ class Call:
     name: str
     arguments: dict = field(default_factory=dict)
     id: str | None = None
+    namespace: str | None = None  # Responses only.
 
     @property
     def arguments_text(self):
@@ -184,6 +185,7 @@ def responses_body(request, reply, input_tokens, serial):
             "arguments": call.arguments_text,
             "status": "completed",
         }
+        | ({"namespace": call.namespace} if call.namespace else {})
         for n, call in enumerate(reply.calls)
     ]
     if reply.thinking is not None:

@@ -255,6 +255,8 @@ def _reasoning_faults(items):
         if kind == "reasoning":
             kind_after = after.get("type", "message")
             follows = after.get("role") == "assistant" or kind_after == "reasoning" or kind_after.endswith("_call")
+            if kind_after == "agent_message":
+                continue  # Codex stops a reply after its reasoning when another agent's message arrives.
             if not follows or (paired and not (after.get("id") or "").endswith(paired + pair)):
                 yield f"Item '{name}' of type 'reasoning' was provided without its required following item."
         elif paired and before.get("id") != f"rs_pair_{pair}":

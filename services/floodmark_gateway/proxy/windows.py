@@ -19,6 +19,7 @@ from floodmark.settings import Settings
 from floodmark_gateway.proxy.model_routes import routes_for
 from floodmark_gateway.proxy.options import CREDENTIALS, Options
 from floodmark_gateway.proxy.upstream import Upstream
+from floodmark_gateway.proxy.wrapped import wrapped_in
 
 # Until the first overflow teaches a task the real one.
 _ASSUMED_WINDOW = 1_000_000
@@ -47,15 +48,15 @@ class Windows:
     async def settled(self, options: Options, request: Request, asked: ModelRequest) -> Options:
         """With the window that the step must give, if the catalogue has none."""
         model = asked.model or ""
-        if options.window or (model and find_model(model, self._settings.models)):
-            return options
+        known = find_model(model, self._settings.models) if model else None
+        if window := options.window or (known and known.window):
+            # A wrapped agent's user has no say in its output cap.
+            return _fitted(options, window, asked) if wrapped_in(request.scope) else options
         if window := self._settings.proxy_window:
             return replace(options, window=window)
         if len(model) > _LONGEST_NAME or not (window := await self._stated(options.tenant, request, model)):
             return replace(options, window=_ASSUMED_WINDOW, assumes_window=True)
-        # The caller's cap was chosen for another model, and would leave this one little room for input.
-        is_crowded = (asked.output_tokens or 0) > window // 2
-        return replace(options, window=window, output_tokens=max(window // 4, 1) if is_crowded else None)
+        return _fitted(replace(options, window=window), window, asked)
 
     async def close(self) -> None:
         await cancel([asked.asking for asked in self._asked.values() if asked.asking])
@@ -98,6 +99,12 @@ class Windows:
                         return None
             return jsontext.decode(bytes(body))
         return None
+
+
+def _fitted(options: Options, window: int, asked: ModelRequest) -> Options:
+    """A cap that was chosen for another window would leave this one little room for input."""
+    is_crowded = (asked.output_tokens or 0) > window // 2
+    return replace(options, output_tokens=max(window // 4, 1)) if is_crowded else options
 
 
 def _at(call: httpx.URL, path: str, *, beside_api: bool = False) -> httpx.URL:

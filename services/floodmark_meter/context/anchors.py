@@ -28,6 +28,9 @@ class Anchors:
         early = [logged for exchange in exchanges[:2] for logged in exchange if logged.words and seat != OWN_MESSAGE]
         opening = [logged for logged in exchanges[0] if logged.words] or early[:1]
         seqs = {seat, exchanges[-1][0].seq, *(logged.seq for logged in (instruction, request, *opening) if logged)}
+        # Another agent's instruction may be sealed, and so have no words.
+        turns = [logged for logged in draft.logged.values() if logged.entry.side == "user"]
+        seqs.update([logged.seq for logged in turns if not draft.provider.takes_note(logged.message)][-1:])
         held = [exchange for exchange in exchanges if any(logged.seq in seqs for logged in exchange)]
         in_hand = [e for e in held if e is exchanges[-1] or any(logged is instruction for logged in e)]
         return cls(

@@ -61,10 +61,12 @@ class View(BaseModel):
     """What the last compaction left."""
     served: dict[int, list[Round]] = {}
     """By the position on the branch of the reply that they led to."""
+    follows_condensed: bool = False
+    """The caller's own summary stands for messages that can still be read back."""
 
     @property
     def has_references(self) -> bool:
-        return bool(self.level or self.clamped)
+        return bool(self.level or self.clamped or self.follows_condensed)
 
     def fits(self, branch: Branch) -> bool:
         return self.length == 0 or branch.position(self.tip) is not None

@@ -7,6 +7,8 @@ from typing import Any
 MARKER_KEYS = {"cache_control", "prompt_cache_breakpoint"}
 UNREAD_KEYS = MARKER_KEYS | {"type", "role", "id", "call_id", "tool_call_id", "tool_use_id", "status", "phase"}
 UNREAD_KEYS |= {"signature", "thought_signature", "thought_signatures", "fingerprint", "encrypted_index"}
+# Codex's records of where an item came from.
+_BOOKKEEPING_KEY = "internal_chat_message_metadata_passthrough"
 _CIPHERTEXT_KEYS = ("encrypted_content", "encrypted_stdout")
 _CIPHERTEXT_BLOCKS = ("redacted_thinking", "reasoning.encrypted")
 _DATA_URL = re.compile(r"data:[\w./+-]+;base64,")
@@ -36,6 +38,6 @@ def read_sealed(node: Any) -> tuple[str, int]:
                 elif key in ("parameters", "input_schema"):
                     # In a tool's schema, the keys are read too.
                     pending.append(json.dumps(value, ensure_ascii=False))
-                elif key not in UNREAD_KEYS:
+                elif key not in UNREAD_KEYS and key != _BOOKKEEPING_KEY:
                     pending.append(value)
     return "\n".join(texts), sealed_chars

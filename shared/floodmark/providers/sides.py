@@ -17,6 +17,9 @@ def side_of(message: Json) -> Side:
         return "tool"
     if role is not None:
         return "user" if role == "user" else "assistant"
+    if kind == "agent_message":
+        # Codex's agents are named like paths. A parent instructs, and any other agent reports.
+        return "user" if str(message.get("recipient")).startswith(f"{message.get('author')}/") else "tool"
     # What the server answers by itself is in the middle of a reply, which must stay with its reasoning.
     if message.get("execution") == "server" or kind == "clock_call_output":
         return "assistant"
@@ -25,7 +28,7 @@ def side_of(message: Json) -> Side:
 
 def side_of_object(message: Any) -> Side:
     """For a caller's unchecked message, which may be an SDK's object."""
-    return side_of({name: field_of(message, name) for name in ("role", "type")})
+    return side_of({name: field_of(message, name) for name in ("role", "type", "author", "recipient")})
 
 
 def leading_system_count(messages: Sequence[Any]) -> int:

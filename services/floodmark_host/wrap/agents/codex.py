@@ -11,6 +11,7 @@ from floodmark.providers.sdk import object_at
 from floodmark_host.wrap.agents.launch import Launch, read_table
 
 _CHATGPT_URL = "https://chatgpt.com/backend-api/codex"
+_MANAGED = Path("/etc/codex")
 _NEVER_TOKENS = 10**9
 
 
@@ -44,7 +45,7 @@ def _config(launch: Launch) -> Json:
     home = Path(launch.environment.get("CODEX_HOME") or Path.home() / ".codex")
     profiles = [name for _, name in launch.given("-p", "--profile")][-1:]
     config: Json = {}
-    for path in (Path("/etc/codex/config.toml"), home / "config.toml", *(home / f"{n}.config.toml" for n in profiles)):
+    for path in (_MANAGED / "config.toml", home / "config.toml", *(home / f"{n}.config.toml" for n in profiles)):
         config = _merged(config, read_table(path, tomllib.loads))
     # Where earlier versions keep their profiles.
     config = _merged(config, object_at(object_at(config, "profiles"), next(iter(profiles), config.get("profile", ""))))
@@ -75,7 +76,7 @@ def _default_url(launch: Launch) -> str:
     if not environment.get("CODEX_API_KEY") or {"exec", "e", "review"}.isdisjoint(launch.command):
         status = launch.ask("login", "status")
         has_key = "API key" in status.stdout + status.stderr
-        names_a_key = status.returncode and (environment.get("OPENAI_API_KEY") or environment.get("OPENAI_BASE_URL"))
+        names_a_key = status.failed and (environment.get("OPENAI_API_KEY") or environment.get("OPENAI_BASE_URL"))
         if not (has_key or names_a_key):
             return _CHATGPT_URL
     return environment.get("OPENAI_BASE_URL") or launch.openai_url

@@ -4,12 +4,21 @@ import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import DEVNULL
+from tempfile import TemporaryFile
+from typing import NamedTuple
 
 from floodmark.errors import ConfigurationError
 from floodmark.jsontext import Json
 
 OPENAI_URL, ANTHROPIC_URL = "https://api.openai.com/v1", "https://api.anthropic.com"
 _ASKING_SECONDS = 60
+
+
+class Answer(NamedTuple):
+    failed: bool
+    stdout: str
+    stderr: str
 
 
 @dataclass
@@ -47,21 +56,20 @@ class Launch:
                 found.append((slice(at, at + 1), word[2:]))
         return found
 
-    def ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+    def ask(self, *arguments: str) -> Answer:
         """Runs another of the agent's commands, for what only the agent can say."""
         command = [self.command[0], *arguments]
-        try:
-            return subprocess.run(
-                command,
-                env=self.environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_ASKING_SECONDS,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise ConfigurationError(f"`{' '.join(command)}` gave no answer: {error}.") from None
+        # Files, since some programs exit before a pipe has taken all that they wrote.
+        with TemporaryFile() as out, TemporaryFile() as err:
+            try:
+                done = subprocess.run(
+                    command, env=self.environment, stdin=DEVNULL, stdout=out, stderr=err, timeout=_ASKING_SECONDS
+                )
+            except (OSError, subprocess.TimeoutExpired) as error:
+                raise ConfigurationError(f"`{' '.join(command)}` gave no answer: {error}.") from None
+            out.seek(0)
+            err.seek(0)
+            return Answer(done.returncode != 0, *(file.read().decode(errors="replace") for file in (out, err)))
 
 
 def read_table(path: Path, parse: Callable[[str], Json]) -> Json:

@@ -3,9 +3,8 @@
 import json
 import re
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from subprocess import CalledProcessError
 
 from floodmark.errors import ConfigurationError
 from floodmark.jsontext import Json
@@ -55,17 +54,15 @@ def point(launch: Launch) -> None:
 
 def _resolved(launch: Launch) -> tuple[Json, dict[str, Json]]:
     """Its settings and its models by name, as it works them out from all its files, logins and variables."""
-    with ThreadPoolExecutor() as pool:
-        answers = list(pool.map(lambda words: launch.ask(*words), [("debug", "config"), ("models", "--verbose")]))
-    try:
-        for answer in answers:
-            answer.check_returncode()
-        listed = re.findall(r"^(\S+/.+)\n(\{\n(?: .*\n)*\})", answers[1].stdout, re.MULTILINE)
-        return json.loads(answers[0].stdout), {name: json.loads(model) for name, model in listed}
-    except (CalledProcessError, ValueError):
-        raise ConfigurationError(
-            "opencode did not say which providers it has. See what `opencode debug config` and `opencode models` print."
-        ) from None
+    # One after the other: on a first start, both would set up its database.
+    config, models = launch.ask("debug", "config"), launch.ask("models", "--verbose")
+    listed = re.findall(r"^(\S+/.+)\n(\{\n(?: .*\n)*\})", models.stdout, re.MULTILINE)
+    if not (config.failed or models.failed):
+        with suppress(ValueError):
+            return json.loads(config.stdout), {name: json.loads(model) for name, model in listed}
+    raise ConfigurationError(
+        "opencode did not say which providers it has. See what `opencode debug config` and `opencode models` print."
+    )
 
 
 def _inline(launch: Launch) -> Json:

@@ -52,6 +52,8 @@ def place(key: TaskKey, step: Step, task: CachedTask | None, settings: Settings,
     draft.branch = draft.branch.extended(first_seq, first_seq + len(body))
     for logged, _ in body:
         draft.append(logged)
+    if body and state and (step.condensed or state.condensed.spans) and not draft.view.has_references:
+        draft.edit().follows_condensed = True
     if step.served:
         if has_history or not (step.parent and parent):
             raise Rejected("invalid_field", "Field 'served' needs a 'parent', and no 'messages' or 'offset'.")
