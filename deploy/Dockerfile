@@ -36,13 +36,15 @@ ARG PIP_INDEX_URL
 ARG TORCH_VERSION=2.13.0
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ARG EMBEDDING_MODEL=sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+ARG RERANK_MODEL=cross-encoder/ms-marco-MiniLM-L6-v2
 ARG HF_ENDPOINT
 ARG HF_HUB_DISABLE_XET
 COPY deploy/locks/memory.txt /locks/
 RUN pip --python /opt/floodmark install --require-hashes --no-deps -r /locks/memory.txt \
     && pip --python /opt/floodmark install --no-deps --index-url "${TORCH_INDEX}" "torch==${TORCH_VERSION}" \
     && HF_HOME=/opt/models HF_HUB_DISABLE_TELEMETRY=1 /opt/floodmark/bin/python -c \
-    'import sys, sentence_transformers; sentence_transformers.SentenceTransformer(sys.argv[1])' "${EMBEDDING_MODEL}" \
+    'import sys, sentence_transformers as s; s.SentenceTransformer(sys.argv[1]); sys.argv[2] == "none" or s.CrossEncoder(sys.argv[2])' \
+    "${EMBEDDING_MODEL}" "${RERANK_MODEL}" \
     && chmod -R a+rX /opt/models
 COPY --from=wheel /wheel /wheel
 RUN pip --python /opt/floodmark install --no-index /wheel/*.whl
@@ -61,9 +63,11 @@ CMD ["up", "--host", "0.0.0.0"]
 
 FROM runtime AS memory
 ARG EMBEDDING_MODEL=sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+ARG RERANK_MODEL=cross-encoder/ms-marco-MiniLM-L6-v2
 COPY --from=memory-environment /opt/models /opt/models
 COPY --from=memory-environment /opt/floodmark /opt/floodmark
-ENV HF_HOME=/opt/models HF_HUB_OFFLINE=1 FLOODMARK_EMBEDDING_MODEL=${EMBEDDING_MODEL} FLOODMARK_SEMANTIC_RECALL=true
+ENV HF_HOME=/opt/models HF_HUB_OFFLINE=1 FLOODMARK_SEMANTIC_RECALL=true \
+    FLOODMARK_EMBEDDING_MODEL=${EMBEDDING_MODEL} FLOODMARK_RERANK_MODEL=${RERANK_MODEL}
 
 # Last, so that it is the default.
 FROM runtime AS slim

@@ -80,13 +80,13 @@ archive:
     existingClaim: ""
 
 recall:
-  # Search by meaning as well as by keyword. The archiver then runs the image with the embedding model.
+  # Search by meaning as well as by keyword. The archiver then runs the image with the embedding and rerank models.
   semantic: false
   # That image's tag. Empty: image.tag, then `-memory`.
   imageTag: ""
-  # With the model, these replace the archiver's.
+  # With the models, these replace the archiver's.
   resources:
-    requests: {cpu: "1", memory: 1536Mi}
+    requests: {cpu: "1", memory: 2Gi}
     limits: {memory: 3Gi}
   chroma:
     # A ChromaDB server, which implies `semantic`. Empty: an index on the archiver's ReadWriteOnce volume.

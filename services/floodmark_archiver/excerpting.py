@@ -14,7 +14,7 @@ from floodmark.providers import PROVIDERS
 from floodmark.tasks.paging import text_for_model
 from floodmark.tasks.records import Records
 from floodmark.wire import Format
-from floodmark_archiver.search.corpus import Shelf
+from floodmark_archiver.finding import Place, Source
 from floodmark_archiver.search.excerpts import Candidate, Lead, clipped, excerpts
 from floodmark_archiver.search.passages import searchable
 from floodmark_archiver.search.ranking import Found
@@ -25,15 +25,6 @@ _CALL_DISTANCE = 8
 # Of a longer message, only the surroundings of what was found are read.
 _WHOLE_CHARACTERS, _AROUND_CHARACTERS = 200_000, 10_000
 _FOLLOWER_STRENGTH = 0.7
-
-Place = tuple[int, int]
-"""A source's number, and a `seq`."""
-
-
-class Source(NamedTuple):
-    key: TaskKey
-    state: TaskState
-    shelf: Shelf
 
 
 class Shown(NamedTuple):

@@ -5,10 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
-from math import inf
 
 from floodmark import jsontext
 from floodmark.errors import Rejected
@@ -16,26 +14,20 @@ from floodmark.history import TaskKey, ref_of
 from floodmark.tasks.citing import parse_cited, task_of
 from floodmark.tasks.paging import answer_bytes, read_page
 from floodmark.tasks.records import Records, memory_index
-from floodmark.wire import Error, Format, Hit, RecallQuery, RecallReply, RecallRequest
-from floodmark_archiver.excerpting import Place, Shown, Source, excerpts_of, shown_now
-from floodmark_archiver.reading import read_bodies
+from floodmark.wire import Error, Hit, RecallQuery, RecallReply, RecallRequest
+from floodmark_archiver.excerpting import Shown, excerpts_of, shown_now
+from floodmark_archiver.finding import Finder, Place, Source
 from floodmark_archiver.search.corpus import Shelf
 from floodmark_archiver.search.keywords import KeywordIndex
-from floodmark_archiver.search.meaning import Meaning
-from floodmark_archiver.search.passages import searchable
-from floodmark_archiver.search.ranking import Found, rank
-from floodmark_archiver.search.terms import query_terms
 
 _QUERY_CHARACTERS = 4000
 _TASKS_AT_ONCE = 16
 _MOST_QUERIES, _MESSAGES_A_QUERY, _BYTES_A_QUERY = 8, 10, 1800
-# Past this, keywords answer alone. Backfill has a deadline of its own to meet.
-_MEANING_SECONDS, _BACKFILL_MEANING_SECONDS = 3.0, 0.15
 
 
 class Recaller:
-    def __init__(self, records: Records, keywords: KeywordIndex, meaning: Meaning | None, memory_tasks: int) -> None:
-        self._records, self._keywords, self._meaning, self._memory_tasks = records, keywords, meaning, memory_tasks
+    def __init__(self, records: Records, keywords: KeywordIndex, finder: Finder, memory_tasks: int) -> None:
+        self._records, self._keywords, self._finder, self._memory_tasks = records, keywords, finder, memory_tasks
 
     async def answer(self, request: RecallRequest) -> RecallReply:
         reply, key = RecallReply(request_id=request.request_id), TaskKey(request.tenant, request.task_id)
@@ -67,37 +59,20 @@ class Recaller:
             sources += await self._sharing(key, state.terms.memory_id)
         query = _shortened(search.query)
         if not search.for_model:
-            found = await self._find(sources, query, search, is_backfill=request.relevant_only)
-            texts = await self._passages(sources, found)
+            [found] = await self._finder.find(sources, [query], search, is_backfill=request.relevant_only)
+            texts = await self._finder.passages(sources, found)
             scores = {(each.shelf, each.seq): each.score for each in found}
             return await self._hits(sources, texts, scores)
         queries = list(dict.fromkeys(filter(None, map(str.strip, re.split("[;；\n]", query)))))
         if len(queries) > _MOST_QUERIES:
             queries[_MOST_QUERIES - 1 :] = [" ".join(queries[_MOST_QUERIES - 1 :])]
         each_query = search.model_copy(update={"limit": _MESSAGES_A_QUERY})
-        by_query = {each: await self._find(sources, each, each_query, is_backfill=False) for each in queries}
+        by_query = dict(zip(queries, await self._finder.find(sources, queries, each_query), strict=True))
         room_bytes = min(await answer_bytes(self._records, key), _BYTES_A_QUERY * (len(queries) + 1))
         named = named if len(named) <= _MESSAGES_A_QUERY and not (search.since or search.until) else []
         texts = await excerpts_of(self._records, sources, by_query, named, shown.text, room_bytes)
         scores = {place: 1 / number for number, place in enumerate(texts, 1)}
         return (await self._hits(sources, texts, scores))[: search.limit]
-
-    async def _find(
-        self, sources: Sequence[Source], query: str, search: RecallQuery, *, is_backfill: bool
-    ) -> list[Found]:
-        shelves = {source.key: replace(source.shelf) for source in sources}
-        if self._meaning:
-            await self._meaning.compare(query, shelves, _BACKFILL_MEANING_SECONDS if is_backfill else _MEANING_SECONDS)
-        return await asyncio.to_thread(
-            lambda: rank(
-                list(shelves.values()),
-                query_terms(query),
-                limit=search.limit,
-                since=search.since.timestamp() if search.since else -inf,
-                until=search.until.timestamp() if search.until else inf,
-                relevant_only=is_backfill,
-            )
-        )
 
     async def _narrow(self, sources: list[Source], within: str) -> list[Place]:
         """Adds the tasks that the references name, excludes all that they do not, and gives what is left."""
@@ -134,16 +109,6 @@ class Recaller:
                 return Source(key, state, Shelf(await self._keywords.segments(key), state.searched.spans))
         return None
 
-    async def _passages(self, sources: Sequence[Source], found: Sequence[Found]) -> dict[Place, str]:
-        texts: dict[Place, str] = {}
-        for number in {each.shelf for each in found}:
-            (key, state, _), own = sources[number], [each for each in found if each.shelf == number]
-            # A task may be deleted at any moment.
-            with suppress(Rejected):
-                bodies = await read_bodies(self._records, key, [each.seq for each in own])
-                texts |= await asyncio.to_thread(_passages, state.terms.format, bodies, own)
-        return texts
-
     async def _hits(
         self, sources: Sequence[Source], texts: Mapping[Place, str], scores: Mapping[Place, float]
     ) -> list[Hit]:
@@ -164,13 +129,6 @@ class Recaller:
                     for entry in await self._records.entries(key, [seq for shelf, seq in texts if shelf == number])
                 ]
         return sorted(hits, key=lambda hit: -hit.score)
-
-
-def _passages(format: Format, bodies: Sequence[bytes], found: Sequence[Found]) -> dict[Place, str]:
-    texts = (searchable(format, jsontext.decode(body)) for body in bodies)
-    return {
-        (each.shelf, each.seq): text[each.start : each.end].strip() for text, each in zip(texts, found, strict=True)
-    }
 
 
 def _shortened(query: str) -> str:

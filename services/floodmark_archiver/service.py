@@ -21,12 +21,14 @@ from floodmark.tasks.follower import LINGER_SECONDS, Batch, Follower
 from floodmark.tasks.records import Records, due_index, dump
 from floodmark.wire import Error, RecallReply, RecallRequest, decode_object, validated
 from floodmark_archiver.cooling import cool
+from floodmark_archiver.finding import Finder
 from floodmark_archiver.reading import read_log
 from floodmark_archiver.recall import Recaller
 from floodmark_archiver.retention import Retention, undo_if_deleted
 from floodmark_archiver.search import meaning
 from floodmark_archiver.search.keywords import ARCHIVER, KeywordIndex, texts_of
 from floodmark_archiver.search.meaning import EMBEDDER, Meaning
+from floodmark_archiver.search.reranker import Reranker
 from floodmark_archiver.search.vectors import Vectors
 from floodmark_archiver.snapshots import Snapshots
 
@@ -48,7 +50,9 @@ class Archiver:
         if self._meaning:
             embed = partial(self._guarded, partial(self._embed, self._meaning))
             self._followers[EMBEDDER] = follower(EMBEDDER, embed, batch_steps=50, concurrency=2)
-        self._recaller = Recaller(records, self._keywords, self._meaning, settings.recall_memory_tasks)
+        self._reranker = Reranker(settings.rerank_model) if self._meaning and settings.rerank_model != "none" else None
+        finder = Finder(records, self._meaning, self._reranker)
+        self._recaller = Recaller(records, self._keywords, finder, settings.recall_memory_tasks)
         self._retention = Retention(records, archive, self._vectors, self._forget, settings.idle_expiry_seconds)
         self._sweeps = (self._retention.sweep, self._retention.sweep_vectors)
         self._loops: list[asyncio.Task[None]] = []
@@ -57,6 +61,8 @@ class Archiver:
     async def start(self) -> None:
         if self._meaning:
             self._meaning.encoder.start()
+        if self._reranker:
+            self._reranker.start()
         for follower in self._followers.values():
             await follower.start()
         self._loops = [asyncio.create_task(_keep_sweeping(sweep)) for sweep in self._sweeps]
@@ -67,6 +73,8 @@ class Archiver:
         if self._meaning:
             await self._followers[EMBEDDER].stop(drain_seconds=2 if self._meaning.encoder.ready else 0)
             await self._meaning.stop()
+        if self._reranker:
+            await asyncio.to_thread(self._reranker.close)
         # A script may delete a task and exit at once.
         with suppress(FloodmarkError, TimeoutError):
             async with asyncio.timeout(_LAST_SWEEP_SECONDS):

@@ -5,16 +5,18 @@ import threading
 from contextlib import closing
 from importlib.util import find_spec
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from floodmark.errors import ConfigurationError, Unavailable
 from floodmark.settings import load_settings
+from floodmark.settings.memory import MemorySettings
 from floodmark.wire import RecallQuery, RecallRequest
-from floodmark_archiver import recall
+from floodmark_archiver import finding
 from floodmark_archiver.rebuilding import reindex
 from floodmark_archiver.retention import DELETED_VECTORS
-from floodmark_archiver.search import encoder, meaning
+from floodmark_archiver.search import encoder, meaning, reranker
 from floodmark_archiver.search.model import Model
 from floodmark_archiver.search.vectors import Vectors
 from tests.support.memory import SERVICES, ChromaServer, Run, assistant, user
@@ -46,8 +48,9 @@ def lent(model, monkeypatch, request):
     monkeypatch.setattr(encoder, "Model", lambda _: lent)
     # A model's name picks the collection, so tests that share a server do not meet.
     monkeypatch.setenv("FLOODMARK_EMBEDDING_MODEL", request.node.name)
-    monkeypatch.setattr(recall, "_MEANING_SECONDS", 25)
-    monkeypatch.setattr(recall, "_BACKFILL_MEANING_SECONDS", 25)
+    monkeypatch.setenv("FLOODMARK_RERANK_MODEL", "none")
+    monkeypatch.setattr(finding, "_MEANING_SECONDS", 25)
+    monkeypatch.setattr(finding, "_BACKFILL_MEANING_SECONDS", 25)
     return lent
 
 
@@ -179,6 +182,59 @@ async def test_a_second_host_on_one_data_dir_leaves_the_embedded_chroma_to_the_f
         assert await until(lambda: best(run, "car trouble")) == [FACTS[2]["content"]]
         with pytest.raises(Unavailable, match="Another process is using"):
             await reindex(second.settings, second.records)
+
+
+def lend_reranker(monkeypatch, score, load=lambda: None):
+    monkeypatch.setenv("FLOODMARK_RERANK_MODEL", "lent")
+    monkeypatch.setattr(reranker, "Model", lambda *_: SimpleNamespace(load=load, score=score, close=lambda: None))
+
+
+async def test_the_reranker_prefers_an_answer_to_an_echo_and_leaves_chinese_alone(monkeypatch):
+    question, answer = "How many people live in Berlin?", "The city had 3,520,031 registered inhabitants, Berlin says."
+    echoes = ["Many people like to live in Berlin.", "I wonder how people in Berlin live.", "Berlin has many museums."]
+    monkeypatch.setattr(finding, "_RERANK_SECONDS", 60)
+    with closing(Model(MemorySettings().rerank_model, "rerank")) as real:
+        real.load()
+        lend_reranker(monkeypatch, score := Mock(wraps=real.score))
+        async with hosted(SERVICES, semantic_recall=True) as runtime:
+            run = Run(runtime)
+            await run.send(*FACTS, user(echoes[0]), assistant(answer), user(echoes[1]), assistant(echoes[2]))
+
+            assert await best(run, "有什么食物不能碰？") == [FACTS[1]["content"]]
+            assert not score.called
+            assert await best(run, "Which nut allergy?") == [FACTS[1]["content"]]
+            assert await best(run, question) == [answer]
+            score.side_effect = Unavailable("It died.")
+            assert (await best(run, question))[0] in echoes
+
+
+async def test_a_stuck_reranker_holds_up_no_backfill_and_searches_only_briefly(monkeypatch):
+    release = threading.Event()
+    lend_reranker(monkeypatch, score := Mock(side_effect=lambda *_: release.wait() and []))
+    monkeypatch.setattr(finding, "_RERANK_SECONDS", 0.5)
+    async with hosted(SERVICES, semantic_recall=True) as runtime:
+        run, query = Run(runtime), "motorway automobile Friday"
+        await run.send(*FACTS)
+        await run.indexed()
+
+        backfill = RecallRequest(task_id="t", search=RecallQuery(query=query), relevant_only=True)
+        assert (await runtime.recall(backfill, timeout_seconds=60)).hits
+        assert not score.called
+        assert [await best(run, query) for _ in range(2)] == [[FACTS[2]["content"]]] * 2
+        assert score.call_count == 1
+        release.set()
+
+
+async def test_a_reranker_that_cannot_load_is_named_and_searches_go_on(tmp_path, monkeypatch, caplog):
+    (tmp_path / "sentence_transformers.py").write_text("raise OSError('No such model')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("FLOODMARK_RERANK_MODEL", "absent")
+    async with hosted(SERVICES, semantic_recall=True) as runtime:
+        run = Run(runtime)
+        await run.send(*FACTS)
+
+        await until(lambda: "Cannot load FLOODMARK_RERANK_MODEL 'absent'" in caplog.text)
+        assert await best(run, "car trouble") == [FACTS[2]["content"]]
 
 
 async def test_a_missing_extra_is_named(monkeypatch):

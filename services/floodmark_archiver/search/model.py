@@ -1,4 +1,4 @@
-"""The embedding model, in a child process. In this one, importing PyTorch would stall steps for seconds."""
+"""An embedding or rerank model, in a child process. In this one, importing PyTorch would stall steps for seconds."""
 
 import json
 import subprocess
@@ -6,6 +6,7 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -19,8 +20,8 @@ _PROGRAM = Path(__file__).with_name("model_program.py")
 class Model:
     """Calls block. A process that has died is started again by the next call."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, role: Literal["embedding", "rerank"] = "embedding") -> None:
+        self._name, self._role = name, role
         self._process: subprocess.Popen[bytes] | None = None
         self._in_use, self._starting, self._closed = threading.Lock(), threading.Lock(), False
 
@@ -29,13 +30,10 @@ class Model:
             self._running()
 
     def encode(self, texts: list[str], *, query: bool) -> Array:
-        with self._in_use:
-            process = self._running()
-            assert process.stdin
-            with suppress(OSError):
-                process.stdin.write(json.dumps({"texts": texts, "query": query}).encode() + b"\n")
-                process.stdin.flush()
-            return np.array(self._reply(process)["vectors"], np.float32)
+        return np.array(self._ask({"texts": texts, "query": query})["vectors"], np.float32)
+
+    def score(self, query: str, passages: list[str]) -> list[float]:
+        return list(self._ask({"pairs": [(query, passage) for passage in passages]})["logits"])
 
     def close(self) -> None:
         with self._starting:
@@ -45,6 +43,15 @@ class Model:
         with self._in_use:
             self._reap()
 
+    def _ask(self, request: Json) -> Json:
+        with self._in_use:
+            process = self._running()
+            assert process.stdin
+            with suppress(OSError):
+                process.stdin.write(json.dumps(request).encode() + b"\n")
+                process.stdin.flush()
+            return self._reply(process)
+
     def _running(self) -> subprocess.Popen[bytes]:
         if self._process:
             return self._process
@@ -53,7 +60,7 @@ class Model:
                 raise Unavailable("The archiver is stopping.")
             # A session of its own, so that Ctrl-C does not end it before the archiver has drained.
             process = self._process = subprocess.Popen(
-                [sys.executable, "-P", _PROGRAM, self._name],
+                [sys.executable, "-P", _PROGRAM, self._role, self._name],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -61,14 +68,16 @@ class Model:
             )
         if cause := self._reply(process).get("error"):
             self._reap()
-            raise ConfigurationError(f"Cannot load FLOODMARK_EMBEDDING_MODEL {self._name!r}: {cause}")
+            raise ConfigurationError(f"Cannot load FLOODMARK_{self._role.upper()}_MODEL {self._name!r}: {cause}")
         return process
 
     def _reply(self, process: subprocess.Popen[bytes]) -> Json:
         assert process.stdout
         if not (line := process.stdout.readline()).endswith(b"\n"):
             self._reap()
-            raise Unavailable(f"The embedding model's process ended with code {process.returncode}. Is memory short?")
+            raise Unavailable(
+                f"The {self._role} model's process ended with code {process.returncode}. Is memory short?"
+            )
         reply: Json = json.loads(line)
         return reply
 

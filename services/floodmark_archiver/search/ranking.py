@@ -16,7 +16,9 @@ _PASSAGE_SHARE, _MEANING_SHARE = 0.4, 0.4
 _LEAST_COSINE, _GOOD_COSINE = 0.2, 0.5
 _NEIGHBOURS, _NEIGHBOUR_BONUS = 3, 0.5
 _RECENT_MESSAGES, _RECENT_BONUS = 100, 0.15
-_NEAR, _NEAR_DISCOUNT = 4, 0.7
+_NEAR, NEAR_DISCOUNT = 4, 0.7
+# A turn of talk touches on several subjects, so its hits are spread wider.
+TALK_DISCOUNT = 0.5
 
 
 class Found(NamedTuple):
@@ -25,6 +27,8 @@ class Found(NamedTuple):
     start: int
     end: int
     score: float
+    merit: float
+    """The score before any mark-down for a better neighbour."""
 
 
 def rank(
@@ -35,7 +39,10 @@ def rank(
     since: float = -inf,
     until: float = inf,
     relevant_only: bool = False,
+    discount: float = NEAR_DISCOUNT,
+    spare: int = 0,
 ) -> list[Found]:
+    """After the `limit` best come up to `spare` more, by merit alone."""
     corpus = Corpus(shelves)
     if not len(corpus.passages):
         return []
@@ -53,11 +60,14 @@ def rank(
         passages = passages * evidently_relevant(matches, cosines, query)
         wanted &= corpus.best_of_each_message(passages) > 0
 
+    scores, names = scores * wanted, corpus.shelves << 32 | np.arange(len(scores))
+    picked = dict(spread(scores, names, limit, discount))
+    others = [each for each in spread(scores, names, limit + spare if spare else 0, 1) if each[0] not in picked]
     found, ends = [], np.append(corpus.firsts[1:], len(passages))
-    for message, score in _spread(scores * wanted, corpus.shelves, limit):
+    for message, score in [*picked.items(), *others[:spare]]:
         first = corpus.firsts[message]
         _, seq, start, end, _ = corpus.passages[first + passages[first : ends[message]].argmax()].item()
-        found.append(Found(int(corpus.shelves[message]), seq, start, end, score))
+        found.append(Found(int(corpus.shelves[message]), seq, start, end, score, float(scores[message])))
     return found
 
 
@@ -88,12 +98,15 @@ def _freshness(at: Array) -> Array:
     return freshness
 
 
-def _spread(scores: Array, shelves: Array, limit: int) -> list[tuple[int, float]]:
-    """Best first. A hit leads to its neighbours anyway, so they yield to other parts of the history."""
+def spread(scores: Array, names: Array, limit: int, discount: float) -> list[tuple[int, float]]:
+    """Best first. A hit leads to its neighbours anyway, so they yield to other parts of the history.
+
+    Neighbours are those whose `names` are close.
+    """
     picked: list[tuple[int, float]] = []
-    while len(picked) < limit and scores[best := int(scores.argmax())] > 0:
+    scores = scores.copy()
+    while len(picked) < min(limit, len(scores)) and scores[best := int(scores.argmax())] > 0:
         picked.append((best, float(scores[best])))
-        near = slice(max(best - _NEAR, 0), best + _NEAR + 1)
-        scores[near] *= np.where(shelves[near] == shelves[best], _NEAR_DISCOUNT, 1)
+        scores[abs(names - names[best]) <= _NEAR] *= discount
         scores[best] = 0
     return picked

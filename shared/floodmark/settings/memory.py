@@ -27,6 +27,11 @@ class MemorySettings(BaseModel):
         min_length=1,
         description="A sentence-transformers model, by name or folder. Run `floodmark reindex` after changing it.",
     )
+    rerank_model: str = Field(
+        default="cross-encoder/ms-marco-MiniLM-L6-v2",
+        min_length=1,
+        description="A cross-encoder, by name or folder, that reorders English hits of search by meaning; or `none`.",
+    )
     chroma_url: str | None = Field(
         default=None, repr=False, description="A ChromaDB server, `http://host:8000`. Unset: ChromaDB in `data_dir`."
     )
