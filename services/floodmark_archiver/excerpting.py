@@ -1,7 +1,7 @@
 """Turns what a model's searches found into excerpts that its context lacks."""
 
 import asyncio
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from floodmark.facts.plain import plain
 from floodmark.history import TaskKey, TaskState, rendering
 from floodmark.history.view import OWN_MESSAGE
 from floodmark.jsontext import Json, well_formed
-from floodmark.providers import PROVIDERS
+from floodmark.providers import PROVIDERS, Part
 from floodmark.tasks.paging import text_for_model
 from floodmark.tasks.records import Records
 from floodmark.wire import Format
@@ -19,7 +19,7 @@ from floodmark_archiver.search.excerpts import Candidate, Lead, clipped, excerpt
 from floodmark_archiver.search.passages import searchable
 from floodmark_archiver.search.ranking import Found
 
-_TITLE_CHARACTERS = 140
+_TITLE_CHARACTERS, _LONG_CALL_CHARACTERS = 140, 1000
 # The results of calls made together follow them one by one.
 _CALL_DISTANCE = 8
 # Of a longer message, only the surroundings of what was found are read.
@@ -120,5 +120,12 @@ def _candidate(format: Format, bodies: Mapping[int, Json], seq: int, indexed: st
         for part in parts(body)
         if part.kind == "call" and part.call_id in answered
     }
-    title = " ".join(f"{call.tool}({' '.join(plain(call.text).split())})" for call in calls.values())
-    return Candidate(text, clipped(well_formed(title), _TITLE_CHARACTERS))
+    if calls:
+        return Candidate(text, f"{_title(calls.values())} →")
+    made = [part for part in parts(bodies[seq]) if part.kind == "call" and len(part.text) > _LONG_CALL_CHARACTERS]
+    return Candidate(text, f"with {_title(made)}:" if text and made else "")
+
+
+def _title(calls: Iterable[Part]) -> str:
+    title = " ".join(f"{call.tool}({' '.join(plain(call.text).split())})" for call in calls)
+    return clipped(well_formed(title), _TITLE_CHARACTERS)

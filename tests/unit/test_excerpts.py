@@ -31,6 +31,7 @@ def found(texts, *queries, shown="", room_bytes=700):
         ('[{"a": 1}, {"a": 2}]', "- a=1\n- a=2"),
         ('{"content": [{"type": "text", "text": "No such file"}], "isError": true}', "[failed] No such file"),
         ('print("a\\n")\nC:\\new', 'print("a\\n")\nC:\\new'),
+        ('id: 1\nhelp: "Say \\"hi\\"\\nand\\\n  \\ go"', 'id: 1\nhelp:\n  Say "hi"\n  and go'),
         ("[]", "[]"),
     ],
 )

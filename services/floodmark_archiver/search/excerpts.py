@@ -17,7 +17,7 @@ _LABEL_BYTES = 20
 # An excerpt scores by its own words, by its message's rank, and for being the passage that the search found.
 _RANK_SHARE, _PASSAGE_SHARE = 0.3, 0.3
 _OPENING_GAIN, _NEIGHBOUR_SHARE, _SAME_MESSAGE_DISCOUNT = 1.15, 0.6, 0.9
-_WEAKEST = 0.3
+_WEAKEST = 0.25
 _LINE_NUMBER = re.compile(r"^ {0,8}\d{1,9}(?:→|\t)", re.MULTILINE)
 _TABLE_RULE = re.compile(r"[ |:-]+")
 
@@ -25,7 +25,7 @@ _TABLE_RULE = re.compile(r"[ |:-]+")
 class Candidate(NamedTuple):
     text: str
     title: str = ""
-    """For a result, the call that it answers."""
+    """The call that it answers, or a long one that it makes."""
 
 
 class Lead(NamedTuple):
@@ -165,4 +165,4 @@ def _written(candidate: Candidate, lines: Sequence[_Line], picked: Sequence[_Exc
         written += ["…", texts[number]] if number > following else [texts[number]]
         following = number + 1
     text = "\n".join(written) + ("\n…" if following < len(lines) else "")
-    return f"{candidate.title} →\n{text}" if candidate.title else text
+    return f"{candidate.title}\n{text}" if candidate.title else text

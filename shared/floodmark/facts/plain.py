@@ -9,6 +9,9 @@ from floodmark.facts.reading import REACH_CHARS, read_json, unescape, without_co
 
 _LINE_CHARS, _MOST_DEPTH = 240, 24
 _ESCAPE = re.compile(r'\\["nu]')
+# A string that a YAML writer has quoted and folded.
+_FOLDED = re.compile(r'^( *+)([\w-]++): ("(?:[^"\\\n]|\\.)*+\\\n(?:[^"\\]|\\[\s\S])*+")$', re.MULTILINE)
+_FOLD = re.compile(r"\\\n +(?:\\(?= ))?")
 _WORD = re.compile(r"\w+")
 _CONSTANTS = {True: "true", False: "false", None: "null"}
 
@@ -26,10 +29,18 @@ def plain(text: str) -> str:
     value = _value_of(text)
     if isinstance(value, str):
         # In text with lines of its own, a backslash is meant.
-        text = value if "\n" in value.strip() or len(value) < _LINE_CHARS else unescape(value)
+        has_lines = "\n" in value.strip() or len(value) < _LINE_CHARS
+        text = _FOLDED.sub(_unfolded, value) if has_lines else unescape(value)
     else:
         text = "\n".join(_lines(value, 0))
     return without_colour(f"[failed] {text}" if has_failed else text)
+
+
+def _unfolded(field: re.Match[str]) -> str:
+    margin, key, quoted = field.groups()
+    if not (text := read_json(_FOLD.sub("", quoted))):
+        return field[0]
+    return "\n".join([f"{margin}{key}:", *(f"{margin}  {line}" for line in text.split("\n") if line.strip())])
 
 
 def _value_of(text: str) -> Any:
