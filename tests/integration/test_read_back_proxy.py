@@ -22,6 +22,7 @@ from tests.support.reading_back import (
     offers_recall,
     recall,
     resource_of,
+    results,
     text_of,
 )
 
@@ -289,3 +290,18 @@ async def test_many_calls_at_once_stay_within_the_window():
     async with serving([Reply(calls=calls, thinking="All.")] * 3) as up:
         await Reader("anthropic", up.url).reply()
     assert (len(up.provider.requests), up.provider.refusals) == (4, [])
+
+
+@each_format
+async def test_thinking_that_outlasts_its_hold_is_shown_and_stays_valid_through_a_compaction(format, monkeypatch):
+    monkeypatch.setattr("floodmark.providers.splicing._HELD_SECONDS", -1)
+    async with serving([recall(format), Reply(calls=[READ], thinking="Found."), READ]) as up:
+        agent = Reader(format, up.url)
+        assert "better look" in repr(await agent.reply(stream=True))
+        await agent.reply()
+        agent.history[-1:] = results(
+            format, [f"{'toolu' if format == 'anthropic' else 'call'}_3_0"], log(99, lines=330)
+        )
+        await agent.reply()
+    assert not up.provider.refusals
+    assert [follows(*pair) for pair in pairwise(up.provider.requests)] == [True, True, False]

@@ -10,6 +10,7 @@ from floodmark.history.log import Branch
 from floodmark.history.view import Round, View
 from floodmark.jsontext import Json
 from floodmark.providers import Part, Provider
+from floodmark.providers.editing import THINKING_LEFT_OUT
 from floodmark.recall_tool import RECALL_TOOL
 
 
@@ -91,7 +92,8 @@ def _in_order(provider: Provider, served: Round, theirs: Sequence[Json]) -> list
 
 def _is_copy(provider: Provider, reply: Sequence[Json], served: Round) -> bool:
     """False if the caller has edited the reply, or kept another. SDKs differ in white space and in what they omit."""
-    text = "".join(part.text for message in reply for part in provider.parts(message) if part.kind == "text")
+    texts = (part.text for message in reply for part in provider.parts(message) if part.kind == "text")
+    text = "".join(each for each in texts if each != THINKING_LEFT_OUT)
     own = [call for call in _calls(provider, served.reply) if call.tool != RECALL_TOOL]
     has_same_calls = list(map(_gist, _calls(provider, reply))) == list(map(_gist, own))
     return has_same_calls and "".join(text.split()) == "".join((served.shown or "").split())

@@ -7,6 +7,7 @@ from floodmark.jsontext import Json, decode, well_formed
 from floodmark.providers.parts import SIGNED_FIELDS, TEXT_BLOCKS, Part, parts_of
 from floodmark.wire import Format
 
+THINKING_LEFT_OUT = "[Thinking left out.]"
 _REMOVED = object()
 
 
@@ -31,7 +32,7 @@ def rewrite(format: Format, message: Json, faces: Mapping[int, str | None]) -> J
         _replace(format, copy, parts[position], faces[position])
     _sweep(copy)
     if copy.get("content") == []:
-        copy["content"] = [_text_block(format, "[Thinking left out.]")]
+        copy["content"] = [_text_block(format, THINKING_LEFT_OUT)]
     return copy
 
 
