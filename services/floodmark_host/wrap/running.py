@@ -53,7 +53,7 @@ def run_wrapped(command: list[str], settings: Settings, window: int | None, opti
         with _output_to(log := settings.data_dir / "wrap.log") as streams:
             configure_logs(settings, service="all")
             status, lines = asyncio.run(_serve(launch, settings, listener, window, streams, options, log))
-    _say(*lines)
+    _say(*lines, *launch.advice)
     end_as(status)
 
 

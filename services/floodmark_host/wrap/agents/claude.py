@@ -16,8 +16,10 @@ _NO_COMPACTION = {"DISABLE_AUTO_COMPACT": "1", "CLAUDE_CODE_BLOCKING_LIMIT_OVERR
 
 
 def point(launch: Launch) -> None:
-    flagged = _take_flagged_settings(launch)
-    variables = launch.environment | _variables_in_files(launch) | object_at(flagged, "env")
+    given = launch.given("--settings")
+    flagged = _settings_from(given[-1][1]) if given else {}
+    outranking = _variables_in_files(launch) | object_at(flagged, "env")
+    variables = launch.environment | outranking
     for folder in _MANAGED:
         managed = object_at(read_table(path := Path(folder, "managed-settings.json"), json.loads), "env")
         if _BASE_URL in managed:
@@ -29,18 +31,18 @@ def point(launch: Launch) -> None:
     launch.anthropic_url = variables.get(_BASE_URL) or launch.anthropic_url
     ours = {_BASE_URL: launch.url} | _NO_COMPACTION
     launch.environment |= ours
-    # In a file, since the user's own settings may hold a key, and a command line is public.
-    path = launch.scratch / "settings.json"
-    path.write_text(json.dumps(flagged | {"env": object_at(flagged, "env") | ours}))
-    launch.command[1:1] = ["--settings", str(path)]
+    # Only where it is needed, since Claude Code repeats the flag in the command that it prints for resuming.
+    if ours.keys() & outranking.keys():
+        # The last `--settings` alone counts. It is a file, since the user's may hold a key.
+        path = launch.scratch / "settings.json"
+        path.write_text(json.dumps(flagged | {"env": object_at(flagged, "env") | ours}))
+        for place, _ in reversed(given):
+            del launch.command[place]
+        launch.command[1:1] = ["--settings", str(path)]
+        launch.advice.append("To resume: floodmark wrap -- claude --resume, without the --settings that wrap added.")
 
 
-def _take_flagged_settings(launch: Launch) -> Json:
-    """Only the last `--settings` counts, so the user's is joined to ours."""
-    given = launch.given("--settings")
-    for place, _ in reversed(given):
-        del launch.command[place]
-    text = given[-1][1] if given else "{}"
+def _settings_from(text: str) -> Json:
     try:
         return dict(json.loads(text if text.lstrip().startswith("{") else Path(text).read_text("utf-8-sig")))
     except (OSError, TypeError, ValueError) as error:

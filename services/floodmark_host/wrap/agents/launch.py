@@ -37,6 +37,8 @@ class Launch:
     windows: dict[str, int] = field(default_factory=dict)
     """By model, as the agent knows them."""
     warnings: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+    """For when it has ended."""
 
     def base_url_for(self, provider_url: str) -> str:
         if provider_url not in self.providers:
