@@ -29,9 +29,9 @@ sys.exit(7)
 """
 LISTENER = """
 import os, signal
-heard = {signal.SIGINT, signal.SIGUSR1}
+heard = {signal.SIGINT, signal.SIGUSR1, signal.SIGCONT}
 signal.pthread_sigmask(signal.SIG_BLOCK, heard)
-print("terminals", sum(map(os.isatty, (0, 1, 2))), flush=True)
+print("process", os.getpid(), "terminals", sum(map(os.isatty, (0, 1, 2))), flush=True)
 while True:
     print("heard", signal.sigwait(heard).name, flush=True)
 """
@@ -69,6 +69,10 @@ def test_the_terminal_and_the_signals_are_the_agents():
             read_until(b"heard SIGINT")
             wrap.send_signal(signal.SIGUSR1)
             read_until(b"heard SIGUSR1")
+            os.kill(int(re.search(rb"process (\d+)", seen)[1]), signal.SIGSTOP)
+            assert os.WIFSTOPPED(os.waitpid(wrap.pid, os.WUNTRACED)[1])
+            wrap.send_signal(signal.SIGCONT)
+            read_until(b"heard SIGCONT")
         finally:
             wrap.terminate()
         read_until(b"No model call was governed")

@@ -189,6 +189,14 @@ async def test_a_clients_own_compaction_keeps_the_task_and_its_originals(format)
         assert "7731" in (await up.json(f"/v1/tasks/{task['task_id']}/refs/{hit['ref']}"))["text"]
 
 
+async def test_a_side_request_is_recorded_apart_where_everything_must_be():
+    headers = THREADS["anthropic"][0] | {"Floodmark-Task": "job"}
+    async with proxy(proxy_bypass=False) as up:
+        await Agent("anthropic", up.url, headers=headers).ask()
+        await Agent("anthropic", up.url, headers=headers, task="Give this a title.", tools=None).ask()
+        assert sorted((task["task_id"][:5], task["steps"]) for task in await up.tasks()) == [("job", 1), ("proxy", 1)]
+
+
 async def test_one_session_id_with_another_key_is_another_task():
     async with proxy(MockProvider(script=lambda _: Reply("Yes."))) as up:
         for key in ("one", "two"):

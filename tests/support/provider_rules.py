@@ -137,6 +137,8 @@ def _anthropic_faults(request, messages, rules):
         is_prefill = role == "assistant" and index == len(messages) - 1
         if not message["content"] and is_prefill and not waiting:
             return
+        if role == "system" and not message["content"] and message.get("output_config"):
+            continue  # Claude Code sets its effort so.
         if not message["content"]:
             yield f"messages.{index}: all messages must have non-empty content except for the optional final assistant"
         if _is_empty(blocks):

@@ -49,7 +49,11 @@ def test_any_command_gets_the_usual_variables_and_keeps_its_providers(pointed):
 
 def test_claudes_provider_is_the_one_that_it_would_choose(pointed):
     plain = pointed("claude")
-    assert (plain.anthropic_url, plain.command[1:], plain.environment["DISABLE_AUTO_COMPACT"]) == (ANTHROPIC_URL, [], "1")
+    assert (plain.anthropic_url, plain.command[1:], plain.environment["DISABLE_AUTO_COMPACT"]) == (
+        ANTHROPIC_URL,
+        [],
+        "1",
+    )
     assert pointed("claude", ANTHROPIC_BASE_URL="variable").anthropic_url == "variable"
     files = {".claude/settings.json": base("user")}
     assert pointed("claude", files=files, ANTHROPIC_BASE_URL="variable").anthropic_url == "user"

@@ -72,16 +72,18 @@ class Conversation:
             # The link's replica may not have saved its last step yet.
             if (joint := await self._by_log(joint.link)) and not joint.rewinds and await self._follow(joint):
                 return True
+        task_id = self._options.task_id
         if thread:
             link, working = await links.read(self._space, [self._thread_rows[0], WORKING])
             if link and (joint := await self._by_log(link)) and await self._follow(joint):
                 return True
             is_aside = not link and (working or (thread.of_known_agent and WORKING not in self._thread_rows))
             if is_aside and not await self._ticket.work(has_replies, reading):
-                return False
+                if self._gate.settings.proxy_bypass:
+                    return False
+                task_id = None
         self._stored_rows, self._note = [], None
-        task_id = self._options.task_id or self.new_task_id
-        await self._take(await self._step(task_id, 0) | {"rewind": True}, None)
+        await self._take(await self._step(task_id or self.new_task_id, 0) | {"rewind": True}, None)
         await self.save()
         await links.sweep(time.time())
         return True
