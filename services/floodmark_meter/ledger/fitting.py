@@ -13,6 +13,8 @@ from floodmark_meter.ledger.working_set import spare
 
 # How much more is kept than shown.
 _RESERVE_SHARE, _MOST_RESERVE_TOKENS = 0.4, 2000
+# How far the user's statements may go beyond their share, where they win the room.
+_WORDS_STRETCH = 1.5
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def fit(
     lines = [gap_for(line) if at in whole else split(line, count) for at, line in enumerate(lines)]
     own = [terms_of(line.text or "") for line in (*staying, *whole.values()) if line.kind != "call"]
     ranking = Ranking(lines, frozenset[str]().union(*own), hint, tip)
-    caps: dict[Kind, int] = {"user": allowance.words - rules_tokens, "note": allowance.notes}
+    caps: dict[Kind, int] = {"user": int(_WORDS_STRETCH * allowance.words) - rules_tokens, "note": allowance.notes}
     reserve = max(free, min(allowance.usual - _tokens(passages), allowance.most_statements))
     reserve += min(int(_RESERVE_SHARE * reserve), _MOST_RESERVE_TOKENS)
     shown: dict[int, set[int]] | None = None

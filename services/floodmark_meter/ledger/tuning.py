@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Tuning:
     # A statement's weight, by where it comes from.
-    user: float = 8
+    user: float = 10
     vital: float = 30
     note: float = 15
     outlier: float = 30
@@ -40,7 +40,7 @@ class Tuning:
     text_pull: float = 0.25
     # Each of these halves a weight.
     age_messages: float = 600
-    like_statements: float = 3
+    like_statements: float = 4
     turn_statements: float = 5
     line_tokens: float = 330
     # Of what a compaction leaves free, the share of the newest exchanges.
