@@ -46,8 +46,6 @@ class Attempt:
     """What a compaction is to favour."""
     staying: list[Line] = field(default_factory=list)
     """The lines of the messages that a compaction leaves in the context."""
-    shown_whole: list[int] = field(default_factory=list)
-    """The folded messages that the ledger shows in full."""
     compacted: bool = False
     paused_by: Signal | None = None
 
