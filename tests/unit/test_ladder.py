@@ -7,6 +7,7 @@ import pytest
 from floodmark.history import Summary
 from floodmark.history.summary import SummaryLine
 from floodmark.recall_tool import RECALL_TOOL
+from floodmark.settings import load_settings
 from floodmark.tasks.records import block_row, dump
 from tests.support.histories import assistant, exchange, tool_schema, user
 from tests.support.provider import FORMATS, refusal
@@ -234,3 +235,11 @@ def test_a_block_that_is_late_repeated_or_of_another_branch_does_no_harm():
     assert (context["level"], shown(context).count(f"BLOCK-{live[0]}.")) == (2, 1)
     assert abandoned
     assert not any(f"BLOCK-{first}." in shown(context) for first, _ in abandoned)
+
+
+@pytest.mark.parametrize("given", [{"start_mark": 0.5}, {"warning_mark": 0.95}])
+def test_marks_that_the_release_accepted_are_still_accepted(given):
+    for settings in (load_settings(**given), load_settings(task_types={"audit": given})):
+        policy = settings.policy("audit")
+        assert policy.target_mark < policy.start_mark < policy.warning_mark
+        assert given.items() <= policy.model_dump().items()

@@ -35,7 +35,7 @@ class Tuning:
     hinted: float = 10
     shown: float = 0.3
     # Added for a path or an id that is shown nowhere yet: in a call, a field, and other text.
-    handle: float = 12
+    handle: float = 14
     call_pull: float = 1.5
     text_pull: float = 0.25
     # Each of these halves a weight.

@@ -13,11 +13,11 @@ Share = Annotated[float, Field(gt=0, le=1)]
 class LadderPolicy(BaseModel):
     mode: Literal["govern", "shadow"] = Field(default="govern", description="For steps that name no `mode`.")
     safety: Share = Field(default=0.9, description="The hard limit, as a share of the window less the reserve.")
-    start_mark: Share = Field(default=0.94, description="The share of the room at which compaction starts.")
+    start_mark: Share = Field(default=0.955, description="The share of the room at which compaction starts.")
     warning_mark: Share = Field(default=0.96, description="The share of the room over which alerting warns.")
     target_mark: Share = Field(default=0.54, description="The share of the room that compaction works down to.")
     lookahead_steps: float = Field(
-        default=0.5, ge=0, description="Compact early if recent growth would reach the limit within this many steps."
+        default=0.2, ge=0, description="Compact early if recent growth would reach the limit within this many steps."
     )
     reserve_tokens: PositiveInt = Field(
         default=4096, description="The reserve if a step gives no `max_output_tokens`; at most an eighth of the window."
@@ -48,6 +48,10 @@ class LadderPolicy(BaseModel):
 
     @model_validator(mode="after")
     def _check_marks(self) -> Self:
+        # Release 0.1.0 had lower defaults, above which a user may have set the next mark.
+        for name, above, lower in (("start_mark", "warning_mark", 0.94), ("target_mark", "start_mark", 0.45)):
+            if getattr(self, name) == LadderPolicy.model_fields[name].default >= getattr(self, above):
+                object.__setattr__(self, name, lower)
         if not self.target_mark < self.start_mark < self.warning_mark:
             raise ValueError("keep target_mark below start_mark, and start_mark below warning_mark")
         return self
