@@ -43,10 +43,14 @@ _PLAN_FILE = re.compile(r"(?i)(?:.*[-_.])?(?:plan|todo|tasks|计划)(?:[-_].*)?\
 _REFUSAL = re.compile(r"(?i)\W*(?:<\w+>)?error\b|.{0,120}\b(?:rejected|denied|declined|not approved)\b", re.DOTALL)
 
 
+def has_steps(text: str) -> bool:
+    return len(_STEP.findall(text)) >= 3
+
+
 def in_reply(text: str) -> str:
     if len(_CHECKBOX.findall(text)) >= 2:
         return "checklist"
-    return "stated plan" if len(_STEP.findall(text)) >= 3 and _PLAN_TITLE.search(text) else ""
+    return "stated plan" if has_steps(text) and _PLAN_TITLE.search(text) else ""
 
 
 def in_call(call: ToolCall, result: Part | None, seq: int) -> tuple[str, str] | None:
@@ -99,7 +103,7 @@ def in_result(call: ToolCall | None, result: Part, limit: ToolLimit) -> str:
         return ""
     if _items(structured(result.text)) or len(_CHECKBOX.findall(result.text)) >= 2:
         return "list"
-    return "plan" if "plan" in call.tool.lower() and len(_STEP.findall(result.text)) >= 3 else ""
+    return "plan" if "plan" in call.tool.lower() and has_steps(result.text) else ""
 
 
 def superseded(lines: Sequence[Line]) -> Iterator[int]:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from floodmark.facts.reading import is_code
 from floodmark.history import ref_of
 from floodmark_meter.context.outputs import LINE_NUMBER
+from floodmark_meter.ledger.standing import has_steps
 from floodmark_meter.ledger.state import Line
 
 _TELLING_CHARACTERS = 24
@@ -20,7 +21,7 @@ _MOST_SCORES, _MOST_SOURCES = 200, 6
 _READ_SCORE = 0.4
 # What a line is worth with no sign of use, and for each sign.
 _BASE_WORTH, _RECENT_WORTH, _FILE_WORTH, _QUOTED_WORTH = 0.6, 2.5, 1.5, 1.3
-_WRITTEN_WORTH = 0.3
+_PLAN_WORTH, _WRITTEN_WORTH = 2.0, 0.3
 _SIZE_EXPONENT = 0.9
 _LEAST_REPEATS, _REPEAT_SAVING = 0.25, 0.85
 _JSON_START = re.compile(r'\s*[\[{]\s*["\[{\d]')
@@ -31,9 +32,9 @@ def _hashes(text: str) -> frozenset[int]:
 
 
 @lru_cache(maxsize=512)
-def _read(text: str) -> tuple[frozenset[int], bool]:
-    """Hashes of its longer lines, and whether it is code."""
-    return _hashes(LINE_NUMBER.sub("", text) if "→" in text else text), is_code(text)
+def _read(text: str) -> tuple[frozenset[int], bool, bool]:
+    """Hashes of its longer lines, whether it is code, and whether it is a plan, which work goes back to for long."""
+    return _hashes(LINE_NUMBER.sub("", text) if "→" in text else text), is_code(text), "## " in text and has_steps(text)
 
 
 def _is_passage(line: Line) -> bool:
@@ -97,6 +98,7 @@ def _worth(line: Line, scores: dict[str, float], now: int) -> float:
     if not (quoted or line.form == "file" or _read(line.text or "")[1]):
         return 0
     worth = _BASE_WORTH + _RECENT_WORTH / (1 + (now - line.seq) / _RECENT_MESSAGES)
+    worth += _PLAN_WORTH * _read(line.text or "")[2]
     worth += _FILE_WORTH * heat / (1 + heat) + _QUOTED_WORTH * math.sqrt(quoted)
     return worth if line.kind == "call" else _WRITTEN_WORTH * worth
 

@@ -17,6 +17,7 @@ _MOST_STATEMENTS, _MOST_DEPTH = 600, 12
 _CARRIERS = frozenset({"content", "text", "result", "results", "data", "output", "structuredContent"})
 _NAMING = ("id", "name", "number", "title", "path", "source", "symbol")
 _NUMBERING = re.compile(r"^ *\d{1,9}(?:→|\t)", re.MULTILINE)
+_CONTINUED = re.compile(r"\\\n *+\\?")
 _WRAPPED = re.compile(r"(?<=[^\n]{50}[a-z,])[ \t]*\n[ \t]{0,4}(?=[a-z(][a-z]*+[ ,.])")
 _LAYOUT = re.compile(r"\*\*|([=\-_#*─━~])\1{3,}|^#{1,6} (?=[A-Z\W])|^[-*•] ")
 _SENTENCE_END = re.compile(r"(?<=[^\s\dA-Z.][.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.) +(?=[^a-z])|(?<=[。！？])")
@@ -59,7 +60,7 @@ def _size(text: str) -> int:
 def _of_text(text: str, label: str) -> Iterator[Said]:
     if len(text) > _READ_START_CHARS + _READ_END_CHARS:
         text = f"{text[:_READ_START_CHARS]}\n{text[-_READ_END_CHARS:]}"
-    text = _WRAPPED.sub(" ", _NUMBERING.sub("", without_colour(unescape(text) if "\n" not in text else text)))
+    text = _WRAPPED.sub(" ", _NUMBERING.sub("", without_colour(unescape(_CONTINUED.sub("", text)))))
     lines, run, header = text.splitlines(), list[str](), ""
     for at, raw in enumerate(lines):
         line = _LAYOUT.sub("", " ".join(raw.split())).strip()

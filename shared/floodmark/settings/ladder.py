@@ -23,12 +23,15 @@ class LadderPolicy(BaseModel):
         default=4096, description="The reserve if a step gives no `max_output_tokens`; at most an eighth of the window."
     )
     result_share: Share = Field(default=0.5, description="The share of the room over which a new result is clamped.")
-    tool_limits: dict[str, ToolLimit] = Field(default={}, description="Clamp settings, and `keep`, by tool; a step's own win.")
+    tool_limits: dict[str, ToolLimit] = Field(
+        default={}, description="Clamp settings, and `keep`, by tool; a step's own win."
+    )
     clamp: ImportString[Callable[..., Any]] | None = Field(
         default=None, description="A clamp of your own, as `module:attribute`, to try before the built-in one."
     )
     ledger_share: Share = Field(
-        default=0.3, description="The share of the room for the ledger's statements; 2.5 times that if nothing else needs it."
+        default=0.3,
+        description="The share of the room for the ledger's statements; 2.5 times that if nothing else needs it.",
     )
     standing_share: Share = Field(
         default=0.25, description="The share of the room for the latest plan, to-do list and other standing state."
