@@ -44,7 +44,7 @@ class Tuning:
     turn_statements: float = 5
     line_tokens: float = 330
     # Of what a compaction leaves free, the share of the newest exchanges.
-    newest_share: float = 0.1
+    newest_share: float = 0.06
     # How much more of a tiny room is kept than `target_mark` says, and the room at which that has halved.
     tight_gain: float = 0.55
     tight_room_tokens: float = 6000

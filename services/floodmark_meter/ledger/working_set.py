@@ -22,7 +22,7 @@ _READ_SCORE = 0.4
 # What a line is worth with no sign of use, and for each sign.
 _BASE_WORTH, _RECENT_WORTH, _FILE_WORTH, _QUOTED_WORTH = 0.6, 2.5, 1.5, 1.3
 _PLAN_WORTH, _WRITTEN_WORTH = 2.0, 0.3
-_SIZE_EXPONENT = 0.9
+_SIZE_EXPONENT = 0.95
 _LEAST_REPEATS, _REPEAT_SAVING = 0.25, 0.85
 _JSON_START = re.compile(r'\s*[\[{]\s*["\[{\d]')
 

@@ -15,7 +15,7 @@ from floodmark_meter.ledger.working_set import updated_use_scores
 # How far statements may go beyond `ledger_share`, where the working set leaves the room.
 _STRETCH = 2.5
 # Past this, statements give half of their share to a working set that wants it.
-_AMPLE_TOKENS = 6000
+_AMPLE_TOKENS = 5000
 _ALWAYS_SHARE = 0.5
 # The ledger has overflowed once it stands for this many times its own size.
 _OVERFLOW_RATIO = 6
