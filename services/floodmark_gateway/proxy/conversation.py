@@ -155,8 +155,9 @@ class Conversation:
         try:
             await self._take(step, last.shown if last and last.link.context_id == link.context_id else None)
         except Rejected as refusal:
-            if refusal.code == "ephemeral_too_large":
-                return await self._follow(replace(joint, note=None))
+            # A meter of an earlier release knows neither field.
+            if refusal.code in ("ephemeral_too_large", "unknown_field") and (self._note or joint.condenses):
+                return await self._follow(replace(joint, note=None, condenses=False))
             if refusal.code in _MOVED:
                 return False
             raise
