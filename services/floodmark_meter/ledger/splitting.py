@@ -17,7 +17,7 @@ Count = Callable[[str], int]
 
 _TURN_END_STATEMENTS = 150
 _LEAST_TABLE_STATEMENTS = 6
-_SHORT_SOURCE_CHARACTERS, _END_CHARACTERS, _MOST_DECLARATIONS = 1500, 300, 30
+_SHORT_SOURCE_CHARACTERS, _END_CHARACTERS, _MOST_DECLARATIONS = 1500, 300, 50
 _DECLARATION = re.compile(
     r"\n[ \t]*+((?:export|pub|public|private|async|def|class|function|func|fn|interface|struct|enum) [^\n]{1,120})"
 )

@@ -14,8 +14,10 @@ _HANDLE = re.compile(
       | \d{4}-\d\d-\d\d | \d{7,12} | [a-z][a-z_-]*+\d{3}[\w-]{0,20} | (?=.*\d)(?=.*[a-z])[a-z\d]{6}""",
     re.VERBOSE,
 )
-_CODE_NAME = re.compile(r"[a-z]++(?:_[a-z]++){1,3}")
+_CODE_NAME = re.compile(r"[a-z]++(?:_[a-z]++){0,3}")
 _CODE_NAME_PULL = 0.2
+# Letters alone past this length are a name in camel case.
+_LONGEST_WORD_CHARACTERS = 13
 _LONGEST_CHARACTERS = 200
 _COMMON = frozenset(
     re.findall(
@@ -42,7 +44,7 @@ def sense_of(text: str) -> str:
 @lru_cache(maxsize=1 << 15)
 def worth_of(term: str) -> tuple[float, float]:
     """As information, and as a handle that a later call may need."""
-    if term.isalpha() or len(term) > _LONGEST_CHARACTERS:
+    if (term.isalpha() and len(term) <= _LONGEST_WORD_CHARACTERS) or len(term) > _LONGEST_CHARACTERS:
         return TUNING.word, 0
     worth = TUNING.number if _NUMBER.fullmatch(term) else TUNING.path if _FILE.fullmatch(term) else TUNING.name
     return worth, 1 if len(term) > 4 and _HANDLE.fullmatch(term) else _CODE_NAME_PULL * bool(_CODE_NAME.fullmatch(term))
