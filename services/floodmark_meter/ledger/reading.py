@@ -53,7 +53,10 @@ def lines_of(exchange: Exchange, counter: TokenCounter, limit_of: Callable[[str]
             if output.logged is logged:
                 head, text, more = _result(output, calls.get(output.part.call_id), limit_of(output.tool))
                 lines.append(line(logged, "call", head, text, **more))
-        if logged.entry.side == "system":
+        if logged.entry.side == "tool" and not any(map(logged.is_output, logged.parts)):
+            # Such as a sub-agent's report.
+            lines.append(line(logged, "call", "output →", "\n".join(part.text for part in logged.parts)))
+        elif logged.entry.side == "system":
             lines.append(line(logged, "system", "system:", "\n".join(part.text for part in logged.parts)))
         elif words := logged.typed_words:
             lines.append(line(logged, "user", "user:", words))

@@ -35,9 +35,9 @@ class Tuning:
     hinted: float = 10
     shown: float = 0.3
     # Added for a path or an id that is shown nowhere yet: in a call, a field, and other text.
-    handle: float = 14
+    handle: float = 18
     call_pull: float = 1.5
-    text_pull: float = 0.25
+    text_pull: float = 0.4
     # Each of these halves a weight.
     age_messages: float = 600
     like_statements: float = 4
@@ -46,7 +46,7 @@ class Tuning:
     # Of what a compaction leaves free, the share of the newest exchanges.
     newest_share: float = 0.06
     # How much more of a tiny room is kept than `target_mark` says, and the room at which that has halved.
-    tight_gain: float = 0.55
+    tight_gain: float = 0.58
     tight_room_tokens: float = 6000
 
 
