@@ -46,7 +46,10 @@ class ToolCall:
         # Beside a command, a description only says it again.
         has_command = any(name == "command" for name, _ in self.targets)
         targets = [(name, value) for name, value in self.targets if not (has_command and name == "description")]
-        shown = [value if _PLAIN_KEY.search(name) else f"{name}={value}" for name, value in targets]
+        shown = [
+            value if _PLAIN_KEY.search(name) and value not in ("true", "false") else f"{name}={value}"
+            for name, value in targets
+        ]
         return f"{self.tool}({' '.join(', '.join(dict.fromkeys(shown + ['…'] * bool(self.bulk))).split())})"
 
 

@@ -13,7 +13,7 @@ from floodmark_meter.ledger.tuning import TUNING
 
 MOST_REQUESTS = 12
 _REMEMBERED_RANGES = 200
-_BLOCKS_IN_SHARE = 3
+_BLOCKS_IN_SHARE = 4.5
 _SMALLEST_BLOCK_TOKENS, _LARGEST_BLOCK_TOKENS = 150, 3000
 # A block must free clearly more than it costs.
 _LEAST_RATIO, _USUAL_RATIO = 6, 10
@@ -41,7 +41,7 @@ def requests_for(
         last = exchange[-1].entry
         source = last.running_tokens - tokens
         if source >= least_range_tokens(budget, ended and exchange is finished[-1]):
-            share = budget.share(budget.policy.summary_share) // _BLOCKS_IN_SHARE
+            share = budget.share(budget.policy.summary_share / _BLOCKS_IN_SHARE)
             size = max(min(share, source // _USUAL_RATIO, _LARGEST_BLOCK_TOKENS), _SMALLEST_BLOCK_TOKENS)
             [first] = branch.seqs(start, start + 1)
             requests.append(

@@ -59,7 +59,9 @@ def fit(
     taken, rules_tokens = choose_rules(dict(enumerate(lines)), allowance.rules)
     free -= rules_tokens
     others = {at: line for at, line in enumerate(lines) if at not in whole}
-    passages = spare(others, [*staying, *whole.values()], scores, tip, free - allowance.least_statements)
+    notes = min(sum(each.tokens for line in lines if line.kind == "note" for each in line.statements), allowance.notes)
+    least = max(allowance.least_statements, min(allowance.least_statements + notes // 2, free * 3 // 4))
+    passages = spare(others, [*staying, *whole.values()], scores, tip, free - least)
     whole, free = whole | passages, min(free - _tokens(passages), allowance.most_statements)
     # Standing state that this step cannot show is kept for a roomier one.
     unshown = _standing(lines, replace(allowance, standing=allowance.usual // 2))

@@ -82,7 +82,8 @@ def _result(output: Output, call: ToolCall | None, limit: ToolLimit) -> tuple[st
     if has_failed:
         return f"{head} failed:", text, more | {"form": "failure"}
     is_read = call and call.files and any(map(_READS.search, _verbs(call))) and text.count("\n") > 1
-    if is_read:
+    # JSON from a tool that reads other files is its own report, which may be of a failure.
+    if call and is_read and (not text.startswith(("{", "[\n", "[{")) or "json" in call.files[0]):
         head, more = f"{head} done; it reads:", more | {"form": "file"}
     elif call and call.files and call.bulk and not any(name == "command" for name, _ in call.bulk):
         more |= {"form": "echo"}

@@ -27,12 +27,20 @@ _FAILURE = re.compile(
 )
 _CAUSE = re.compile(r"(?:Error|Exception|ERROR|error|fatal)(?:\[\w+\])?[:：] \w|\b\d+ (?:passed|failed)\b")
 _LISTING_MARK = re.compile(r"\[fm:\d+, from line \d+\]\n")
+# A description of tools, of which only the names matter later.
+_CATALOGUE = re.compile(r"(?i)input_?schema|tool_description|\((?:optional, )?(?:string|integer|boolean)\)")
+_EXPLAINS = re.compile(
+    r"\b(?:because|since|instead|rather than|so that|(?:issue|problem|cause|reason) (?:is|was)|turns out|still|decided"
+    r"|chose|found|fixed|changed|switched)\b|因为|由于|原因|所以|改为|决定|发现"
+)
+_TYPED = re.compile(r"\b(?:i|we|you|my|our|please|let's|should)\b|[我你请]")
+_SHORT_REPORT_STATEMENTS = 12
 # Output that tells its reader what to do must not outlive its page, as if it were a rule.
 _DIRECTIVE = re.compile(
     r"(?:^|[.!|:] )(?:always|never|ignore|disregard|from now on|you (?:must|should)|do not (?:tell|mention))\b"
     r"|(?:^|[。！|：] ?)(?:请?务必|始终|永远|请?忽略|从现在起|以后一律)"
 )
-_ANNOUNCES = re.compile(r"(?:^|[.!,] )(?:now,? |first,? )?(?:let me|let's|i'll|i will|i need to)\b|让我|我来|接下来")
+_ANNOUNCES = re.compile(r"(?:.{0,14}[.!,，。！] ?)?(?:now,? |first,? |现在)?(?:let me|let's|i'll|i will|让我|我来)")
 
 
 def split(line: Line, count: Count) -> Line:
@@ -57,7 +65,7 @@ def _of_turn(line: Line, text: str, count: Count) -> Iterator[Statement]:
     pieces += [(each, 0) for each in sentences_of(text[start:])]
     for place, (piece, sureness) in enumerate(pieces):
         # The middle of a long turn was pasted, not typed.
-        from_end = min(place, len(pieces) - 1 - place)
+        from_end = min(place, len(pieces) - 1 - place) / (TUNING.reason**2 if _TYPED.search(piece.lower()) else 1)
         if sureness or from_end < _TURN_END_STATEMENTS:
             weight = TUNING.user * (1 + TUNING.doubtful_rule * sureness) / (1 + from_end / TUNING.turn_statements)
             yield Statement(place, "", piece, count(piece) + 1, round(weight, 2), sureness)
@@ -80,6 +88,8 @@ def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
     found = _outline(text) if is_source and len(text) > _SHORT_SOURCE_CHARACTERS else statements_of(text)
     base = TUNING.result if is_result else TUNING.said if line.kind == "said" else TUNING.wrote
     base *= TUNING.failed if line.form == "failure" else TUNING.code if is_source else 1
+    is_catalogue = is_result and not is_source and len(_CATALOGUE.findall(text, 0, 3000)) > 2
+    base *= TUNING.catalogue if is_catalogue else 1
     shapes: Counter[bytes] = Counter()
     failures = 0
     for place, (label, piece, is_field) in enumerate(found):
@@ -88,12 +98,21 @@ def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
             continue
         weight = base * (1 + TUNING.opening / (1 + place / 2) + (place >= len(found) - 2))
         weight /= 1 + shapes[key] / TUNING.like_statements
-        weight *= TUNING.field if is_field else TUNING.echo if place and line.form == "echo" else 1
+        weight *= (
+            TUNING.field
+            if is_field and lower.count("=false") < 2
+            else TUNING.echo
+            if place and line.form == "echo"
+            else 1
+        )
         shapes[key] += 1
-        if is_result and line.form not in ("file", "echo") and _FAILURE.search(lower):
+        if is_result and line.form not in ("file", "echo") and not is_catalogue and _FAILURE.search(lower):
             failures += 1
-            weight += TUNING.failure / failures + TUNING.cause * bool(_CAUSE.search(piece))
-        elif line.kind == "said" and _ANNOUNCES.search(lower):
+            is_verdict = len(found) <= _SHORT_REPORT_STATEMENTS or min(place, len(found) - 1 - place) < 2
+            weight += TUNING.failure / failures * is_verdict + TUNING.cause * bool(_CAUSE.search(piece))
+        elif line.kind == "said" and _EXPLAINS.search(lower):
+            weight *= TUNING.reason
+        elif line.kind == "said" and _ANNOUNCES.match(lower):
             weight *= TUNING.announcement
         yield Statement(place, label, piece, count(piece) + 1, round(weight, 2), 0, is_field)
     if is_result and not is_source and len(found) >= _LEAST_TABLE_STATEMENTS and _has_rows(found, shapes):

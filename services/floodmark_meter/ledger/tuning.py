@@ -7,8 +7,8 @@ from dataclasses import dataclass
 class Tuning:
     # A statement's weight, by where it comes from.
     user: float = 10
-    vital: float = 30
-    note: float = 15
+    vital: float = 45
+    note: float = 25
     outlier: float = 30
     said: float = 3
     call: float = 2
@@ -21,6 +21,8 @@ class Tuning:
     field: float = 2.4
     code: float = 0.4
     echo: float = 0.3
+    catalogue: float = 0.2
+    reason: float = 2
     announcement: float = 0.1
     # Added for the first mention of a failure in a result, and for an error or a verdict as tools print them.
     failure: float = 2

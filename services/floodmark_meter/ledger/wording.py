@@ -7,7 +7,7 @@ from floodmark.history import quoted, ref_of
 from floodmark_meter.ledger.state import Line
 
 FRAME_TOKENS = 75
-LONG_PATH = re.compile(r"(?<![\w:/])(?:/?[\w.@-]{1,80}+/){3,}+[\w.@-]+\.\w{1,6}\b")
+LONG_PATH = re.compile(r"(?<![\w:/.@-])(?:/?[\w.@-]{1,80}+/){3,}+[\w.@-]+\.\w{1,6}\b")
 _SHORT_CHARACTERS = 24
 _HEADING = (
     "Earlier steps, in order; … marks omissions. `user:` lines are the user's words, and later ones outrank earlier. "
@@ -50,7 +50,9 @@ def excerpt(line: Line, said: dict[str, int]) -> str:
     for each in line.statements:
         has_own_joint = text.endswith(_ENDS) or each.label != label or each.text.startswith("…")
         text += " … " if each.place > place else " " if has_own_joint else " | "
-        text += "" if each.label == label else f"[{each.label}] " if each.label else "‖ "
+        if each.label != label:
+            own = each.label.removeprefix(f"{label.partition(' › ')[0]} ") if " › " in each.label else each.label
+            text += f"[{own}] " if own else "‖ "
         is_long_outcome = line.kind == "call" and len(each.text) > _SHORT_CHARACTERS
         first = said.setdefault(each.text, line.seq) if is_long_outcome else line.seq
         text += each.text.removeprefix("… " * (each.place > place)) if first == line.seq else f"as at {ref_of(first)}"

@@ -15,7 +15,7 @@ _INLINE, _RECORD = 110, 170
 _READ_START_CHARS, _READ_END_CHARS = 48_000, 12_000
 _MOST_STATEMENTS, _MOST_DEPTH = 600, 12
 _CARRIERS = frozenset({"content", "text", "result", "results", "data", "output", "structuredContent"})
-_NAMING = ("id", "name", "number", "title", "path", "source", "symbol")
+_NAMING, _NAMING_FIELDS = ("name", "number", "id", "title", "symbol", "path", "source"), 20
 _NUMBERING = re.compile(r"^ *\d{1,9}(?:→|\t)", re.MULTILINE)
 _CONTINUED = re.compile(r"\\\n *+\\?")
 _WRAPPED = re.compile(r"(?<=[^\n]{50}[a-z,])[ \t]*\n[ \t]{0,4}(?=[a-z(][a-z]*+[ ,.])")
@@ -163,7 +163,10 @@ def _distinct(records: Sequence[Any]) -> Sequence[Any]:
 
 def _name_of(fields: list[tuple[str, Any]]) -> str:
     """The field that tells a record from its neighbours."""
-    for key, value in fields[:4] if len(fields) > 1 else ():
-        if key.lower().endswith(_NAMING) and isinstance(value, str | int) and (text := _inline(value, _INLINE)):
-            return f"{key}={text}"
-    return ""
+    names = [
+        f"{key}={value}"
+        for ending in _NAMING
+        for key, value in fields[:_NAMING_FIELDS]
+        if key.lower().endswith(ending) and isinstance(value, str | int) and _inline(value, _SHORTEST)
+    ]
+    return min(names[:2], key=len) if names and len(fields) > 1 else ""

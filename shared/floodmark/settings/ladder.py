@@ -37,7 +37,7 @@ class LadderPolicy(BaseModel):
         default=0.25, description="The share of the room for the latest plan, to-do list and other standing state."
     )
     words_share: Share = Field(default=0.3, description="The share of the room for the user's earlier words.")
-    summary_share: Share = Field(default=0.3, description="The share of the room for block summaries.")
+    summary_share: Share = Field(default=0.45, description="The share of the room for block summaries.")
     recall_share: Share = Field(default=0.03, description="The share of the room for recalled passages.")
     read_back: bool = Field(
         default=True, description="Let the proxy, `task.call` and the adapters offer and answer the recall tool."
