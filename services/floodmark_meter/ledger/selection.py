@@ -135,7 +135,10 @@ def _weights(line: Line, terms: list[frozenset[str]], used: set[str], tip: int) 
     for each, own in zip(line.statements, terms, strict=False):
         uptake = 1 + TUNING.used * len(own & used) / len(own) if own and is_call else 1
         weights.append((fade * each.weight * uptake, fade * (1 if each.is_field else TUNING.text_pull)))
-    return [*weights, (fade * TUNING.call * is_call, fade * TUNING.call_pull)]
+    return [
+        *weights,
+        (fade * (TUNING.call if is_call else TUNING.turn * (line.kind == "user")), fade * TUNING.call_pull),
+    ]
 
 
 def _label_tokens(statement: Statement) -> int:

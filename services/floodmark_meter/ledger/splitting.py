@@ -22,10 +22,13 @@ _DECLARATION = re.compile(
     r"\n[ \t]*+((?:export|pub|public|private|async|def|class|function|func|fn|interface|struct|enum) [^\n]{1,120})"
 )
 _FAILURE = re.compile(
-    r"error\b|exception\b|\bfail(?:ed|ure|s)?\b|fatal|denied|rejected|not (?:found|allowed|available)|no such|cannot"
+    r"error\b|exception\b|\bfail(?:ed|ure|s)?\b|fatal|denied|reject|not (?:found|allowed|available)|no such|cannot"
     r"|unable to|invalid|timed out|truncated|\bpassed\b|exit code|错误|失败|异常|超时|拒绝|无法|不存在|找不到"
 )
-_CAUSE = re.compile(r"(?:Error|Exception|ERROR|error|fatal)(?:\[\w+\])?[:：] \w|\b\d+ (?:passed|failed)\b")
+_CAUSE = re.compile(
+    r"(?:Error|Exception|ERROR|error|fatal)(?:\[\w+\])?[:：] \w|\b\d+ (?:passed|failed)\b|\breason\b.{0,30}: "
+)
+_FRAME = re.compile(r"line \d+, in |\bat \S+ \(\S+:\d+")
 _LISTING_MARK = re.compile(r"\[fm:\d+, from line \d+\]\n")
 # A description of tools, of which only the names matter later.
 _CATALOGUE = re.compile(r"(?i)input_?schema|tool_description|\((?:optional, )?(?:string|integer|boolean)\)")
@@ -105,6 +108,7 @@ def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
             if place and line.form == "echo"
             else 1
         )
+        weight *= TUNING.frame if _FRAME.search(piece) else 1
         shapes[key] += 1
         if is_result and line.form not in ("file", "echo") and not is_catalogue and _FAILURE.search(lower):
             failures += 1

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Tuning:
     # A statement's weight, by where it comes from.
     user: float = 10
+    turn: float = 40
     vital: float = 45
     note: float = 25
     outlier: float = 30
@@ -20,6 +21,7 @@ class Tuning:
     opening: float = 2
     field: float = 2.4
     code: float = 0.4
+    frame: float = 0.3
     echo: float = 0.3
     catalogue: float = 0.2
     reason: float = 2
