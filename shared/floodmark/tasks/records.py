@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar
@@ -185,7 +186,9 @@ class Records:
         rows = await self.store.read(space_of(key), [_ledger_row(step, n + 1) for n in range(FORMAT_VERSION)])
         for version, row in enumerate(rows, 1):
             if row:
-                return model.model_validate_json(row, context={"format": version})
+                return model.model_validate_json(
+                    row if version == 1 else zlib.decompress(row), context={"format": version}
+                )
         raise await self._why_missing(key)
 
     async def preamble(self, key: TaskKey, frame: ContextRecipe) -> Preamble:
@@ -217,7 +220,7 @@ class Records:
         if commit.view:
             rows[f"view:{commit.view.id}"] = dump(commit.view)
         if commit.ledger:
-            rows[_ledger_row(number, FORMAT_VERSION)] = dump(commit.ledger)
+            rows[_ledger_row(number, FORMAT_VERSION)] = zlib.compress(dump(commit.ledger), 1)
         if commit.step_id:
             expect[_step_id_row(commit.step_id)] = None
             rows[_step_id_row(commit.step_id)] = b"%d" % number
