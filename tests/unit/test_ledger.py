@@ -51,6 +51,17 @@ def test_values_keep_their_keys_however_they_were_encoded(result):
     assert "\\" not in line
 
 
+@pytest.mark.parametrize("text", ["src/**/*.py", "2**10 is f(*a, **kw)", "card 4111********1111", "- old line", "[]"])
+def test_a_statement_is_never_altered(text):
+    assert f"check(n=1) → {text}\n" in after(exchange("openai", "check", {"n": 1}, text))
+
+
+def test_a_call_keeps_repeated_and_empty_arguments():
+    legs = [{"to": "Ann", "amount": 100}, {"to": "Cy", "amount": 100}]
+    text = after(exchange("openai", "pay", {"legs": legs, "memo": None, "tags": []}, "Paid TX-5521."))
+    assert "pay(to=Ann, amount=100, to=Cy, amount=100, memo=null, tags=[]) → Paid TX-5521." in text
+
+
 def test_a_row_keeps_its_header_and_an_outlier_stays():
     rows = "\n".join(["order,amount", *(f"A{n},{9_999_999 if n == 70 else 100 + n % 7}" for n in range(120))])
     line = line_with(after(exchange("openai", "export", {"table": "orders"}, rows)), "export(table=orders)")

@@ -62,9 +62,43 @@ def test_it_is_in_every_context(case):
 
 def test_a_closed_item_no_longer_stands():
     closed = call("TaskUpdate", {"taskId": "1", "status": "completed"})
-    standing = f"gave TaskCreate: {OLD}\n"
+    standing = f"gave TaskCreate: {OLD} → Task #1 created\n"
     assert standing in contexts(CASES["item by item"])[-1]
     assert standing not in contexts(CASES["item by item"] + closed)[-1]
+
+
+LIST = call("todowrite", {"todos": [{"id": n, **item} for n, item in enumerate(items(STEPS))]})
+PLAN = call("exit_plan_mode", {"plan": NUMBERED}, "Approved.")
+OTHER = "1. Drop the table\n2. Drop the backup\n3. Go home"
+LOOK_ALIKES = {
+    "a pull request": LIST + call("bash", {"command": "gh pr create", "body": "- [x] Tested\n- [ ] Reviewed"}),
+    "orders": LIST + call("update_orders", {"orders": [{"id": 1, "item": "Blue mug", "status": "pending"}]}),
+    "a queue": LIST + call("list_tasks", {}, '[{"id": "a1", "state": "active"}]'),
+    "a phone plan": PLAN + call("change_plan", {"plan": "Unlimited Plus 5G Family Saver"}),
+    "a refusal": PLAN + call("exit_plan_mode", {"plan": OTHER}, "错误：用户拒绝了该计划"),
+    "a bad call": PLAN + call("exit_plan_mode", {"plan": OTHER}, "failed to parse function arguments"),
+    "another folder": call("write", {"path": "api/TODO.md", "content": NUMBERED})
+    + call("write", {"path": "web/TODO.md", "content": OTHER}),
+    "a pointer": call("read", {"path": "PLAN.md"}, NUMBERED)
+    + call("read", {"path": "PLAN.md"}, "<system-reminder>\nUnchanged since the last read.\n</system-reminder>"),
+}
+
+
+@pytest.mark.parametrize("case", LOOK_ALIKES)
+def test_a_look_alike_evicts_nothing(case):
+    last = contexts(LOOK_ALIKES[case])[-1]
+    assert [last.count(step) for step in STEPS] == [1, 1, 1]
+
+
+def test_an_emptied_list_is_gone():
+    assert STEPS[0] not in contexts(LIST + call("todowrite", {"todos": []}))[-1]
+
+
+def test_an_update_stays_for_as_long_as_the_item_does():
+    last = contexts(LIST + call("todo_update", {"id": 1, "status": "completed"}))[-1]
+    assert last.index(STEPS[1]) < last.index("id: 1\nstatus: completed")
+    changed = call("TaskUpdate", {"taskId": "2", "description": "EU only, not US"})
+    assert "EU only, not US" in contexts(CASES["item by item"] + changed)[-1]
 
 
 def test_a_caller_names_tools_to_keep_always_or_never():

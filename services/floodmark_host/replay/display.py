@@ -20,7 +20,9 @@ WIDEST = 100
 
 
 def show(console: Console, title: str, report: Report) -> None:
-    console.print(plain(f"{title}: {report.source}, in the {_FORMATS[report.format]} format", "bold"))
+    console.print(
+        plain(f"{title}: {report.source}, in the {_FORMATS.get(report.format, report.format)} format", "bold")
+    )
     facts = [f"{report.messages:,} messages", f"{report.totals.steps:,} model calls", report.model]
     facts += [f"window {report.window:,}", f"reserve {report.reserve:,}"]
     console.print(plain(" · ".join(filter(None, facts))))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from floodmark.facts.reading import read_json, shorten
-from floodmark.jsontext import well_formed
+from floodmark.jsontext import to_text, well_formed
 from floodmark.providers import Part
 
 _TARGETS_CHARACTERS = 240
@@ -47,19 +47,19 @@ class ToolCall:
         has_command = any(name == "command" for name, _ in self.targets)
         targets = [(name, value) for name, value in self.targets if not (has_command and name == "description")]
         shown = [
-            value if _PLAIN_KEY.search(name) and value not in ("true", "false") else f"{name}={value}"
+            value if _PLAIN_KEY.search(name) and value not in ("true", "false", "null", "[]") else f"{name}={value}"
             for name, value in targets
         ]
-        return f"{self.tool}({' '.join(', '.join(dict.fromkeys(shown + ['…'] * bool(self.bulk))).split())})"
+        return f"{self.tool}({' '.join(', '.join(shown + ['…'] * bool(self.bulk)).split())})"
 
 
 def _values(name: str, node: Any) -> Iterator[tuple[str, str]]:
     pending = [(name, node)]
     while pending:
         name, node = pending.pop()
-        if isinstance(node, dict):
+        if isinstance(node, dict) and (node or not name):
             pending += reversed(node.items())
-        elif isinstance(node, list):
+        elif isinstance(node, list) and node:
             pending += [(name, item) for item in reversed(node)]
-        elif node is not None and node != "":
-            yield name, str(node).lower() if isinstance(node, bool) else str(node)
+        elif node != "":
+            yield name, node if isinstance(node, str) else to_text(node)

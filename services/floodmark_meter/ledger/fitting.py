@@ -94,13 +94,9 @@ def _tokens(lines: Mapping[int, Line]) -> int:
 
 
 def _without_superseded(account: Sequence[Line], staying: Sequence[Line]) -> list[Line]:
-    """An outdated list or plan would mislead, so nothing of it stays."""
     everything = sorted((*account, *staying), key=lambda line: line.seq)
-    outdated = {id(everything[at]) for at in standing.superseded(everything)}
-    return [
-        line if id(line) not in outdated else replace(line, standing="") if "/" in line.standing else gap_for(line)
-        for line in account
-    ]
+    revised = {id(line): left or gap_for(line) for line, left in standing.revised(everything)}
+    return [revised.get(id(line), line) for line in account]
 
 
 def _standing(lines: Sequence[Line], allowance: Allowance) -> dict[int, Line]:

@@ -38,7 +38,7 @@ def lines_of(exchange: Exchange, counter: TokenCounter, limit_of: Callable[[str]
     outputs = list(outputs_of(exchange))
     results = {output.part.call_id: output.part for output in outputs}
     calls = {part.call_id: ToolCall.read(part) for logged in exchange for part in logged.parts if part.kind == "call"}
-    lines: list[Line] = []
+    lines, listings = list[Line](), set[str | None]()
     for logged in exchange:
         if logged.entry.side == "assistant":
             if said := "\n".join(part.text for part in logged.parts if part.kind in _SPOKEN).strip():
@@ -46,12 +46,21 @@ def lines_of(exchange: Exchange, counter: TokenCounter, limit_of: Callable[[str]
             for call_id in (part.call_id for part in logged.parts if part.kind == "call"):
                 call, result = calls[call_id], results.get(call_id)
                 name, text = standing.in_call(call, result, logged.seq) or ("", _written(call))
+                if (
+                    name.startswith(standing.LIST)
+                    and "/" not in name
+                    and text not in dict(call.bulk + call.targets).values()
+                ):
+                    listings.add(call_id)
                 if text:
                     head = f"gave {call.tool}{f' for {call.files[0]}' if call.files else ''}:"
                     lines.append(line(logged, "wrote", head, text, files=call.files, standing=name))
         for output in outputs:
             if output.logged is logged:
                 head, text, more = _result(output, calls.get(output.part.call_id), limit_of(output.tool))
+                if output.part.call_id in listings:
+                    # The list has its own line, and results often repeat it.
+                    head, text = f"{output.tool}(…) →", "done" if "\n" in text or text[:1] in "[{" else text
                 lines.append(line(logged, "call", head, text, **more))
         if logged.entry.side == "tool" and not any(map(logged.is_output, logged.parts)):
             # Such as a sub-agent's report.
@@ -77,7 +86,10 @@ def _result(output: Output, call: ToolCall | None, limit: ToolLimit) -> tuple[st
     has_failed, listing = part.failed or is_flagged, output.unnumbered()
     if limit.keep == "never" or (output.is_read_back and not has_failed):
         return f"{head} {'failed' if has_failed else 'not kept'}", "", {}
-    text, name = REMINDER.sub("", listing or text).strip() or "no output", standing.in_result(call, part, limit)
+    text, name = (
+        REMINDER.sub("", listing or text).strip() or text.strip() or "no output",
+        standing.in_result(call, part, limit),
+    )
     more: dict[str, Any] = {"files": call.files if call else (), "standing": name}
     if has_failed:
         return f"{head} failed:", text, more | {"form": "failure"}
@@ -85,8 +97,6 @@ def _result(output: Output, call: ToolCall | None, limit: ToolLimit) -> tuple[st
     # JSON from a tool that reads other files is its own report, which may be of a failure.
     if call and is_read and (not text.startswith(("{", "[\n", "[{")) or "json" in call.files[0]):
         head, more = f"{head} done; it reads:", more | {"form": "file"}
-    elif call and call.files and call.bulk and not any(name == "command" for name, _ in call.bulk):
-        more |= {"form": "echo"}
     is_limited = limit.fields or (limit.max_tokens or len(text)) < len(text) // 4
     return head, text, more | {"form": "unquotable"} if is_limited else more
 

@@ -14,7 +14,6 @@ from floodmark_meter.ledger.wording import LONG_PATH
 HEAD = -1
 """Stands for a line's head among the positions of its statements."""
 _BUNDLED = 4
-_RARE_STATEMENTS = 4
 # An offer that is still nearly the best is taken without being ranked again.
 _NEARLY = 0.7
 
@@ -22,10 +21,10 @@ Offer = tuple[float, int, list[int]]
 
 
 class Ranking:
-    """A term counts by its rarity, more if the agent took it up, and less each time that it is shown."""
+    """A term counts by its rarity and its kind, and less each time that it is shown."""
 
-    def __init__(self, lines: Sequence[Line], own_terms: Iterable[str], hint: str, tip: int) -> None:
-        """`own_terms` are those of the user's and the agent's words that the context shows elsewhere."""
+    def __init__(self, lines: Sequence[Line], shown: Iterable[str], hint: str, tip: int) -> None:
+        """`shown` are the terms of the user's and the agent's words that the context shows elsewhere."""
         self._lines, self._paths = lines, set[str]()
         # A line's head comes last, at HEAD.
         self._terms = [
@@ -37,18 +36,15 @@ class Ranking:
         rarity = {n: math.log(1 + total / n) / math.log(1 + total) for n in set(counts.values())}
         self._values = {term: rarity[n] * worth_of(term)[0] for term, n in counts.items()}
         self._handles = {term: TUNING.handle * pull for term in counts if (pull := worth_of(term)[1])}
-        own = (each[HEAD:] if line.kind == "call" else each for line, each in zip(lines, self._terms, strict=True))
-        used = set(own_terms).union(*chain.from_iterable(own))
-        used = {term for term in used if counts[term] <= _RARE_STATEMENTS or not term.isalpha()}
-        self._weights = [_weights(*pair, used, tip) for pair in zip(lines, self._terms, strict=True)]
-        self._show(own_terms)
+        self._weights = [_weights(line, tip) for line in lines]
+        self._show(shown)
         for term in self._values.keys() & terms_of(hint):
             self._values[term] *= TUNING.hinted
             self._handles[term] = TUNING.handle * TUNING.hinted
 
     def best_first(self, taken: dict[int, set[int]]) -> Iterator[tuple[int, list[int], int]]:
         """A line's position, what to take of it, and the cost. The caller adds to `taken` what it accepts."""
-        said, spent = set[str](), Counter[int]()
+        said = set[str]()
         for at, chosen in taken.items():
             said.update(self._accept(at, chosen))
         heap = [offer for at in range(len(self._lines)) for offer in self._offers(at, taken.get(at))]
@@ -65,13 +61,12 @@ class Ranking:
                 cost, gain = self._cost(line, bundle, taken.get(at, set())), sum(self._gain(at, n) for n in bundle)
             else:
                 cost, gain = line.statements[bundle[0]].tokens, self._gain(at, bundle[0])
-            density = gain / cost / (1 + spent[at] / TUNING.line_tokens)
+            density = gain / cost
             if heap and density < -_NEARLY * heap[0][0]:
                 heapq.heappush(heap, (-density, at, bundle))
                 continue
             yield at, bundle, cost
             if bundle[0] in taken.get(at, ()):
-                spent[at] += cost
                 said.update(self._accept(at, bundle))
                 for offer in self._offers(at, taken[at]) if bundle[0] == HEAD else ():
                     heapq.heappush(heap, offer)
@@ -128,13 +123,11 @@ class Ranking:
         return cost + max(line.head_tokens - saved, 1)
 
 
-def _weights(line: Line, terms: list[frozenset[str]], used: set[str], tip: int) -> list[tuple[float, float]]:
+def _weights(line: Line, tip: int) -> list[tuple[float, float]]:
     """Of each statement's terms and of its handles, and then of the head's."""
     fade, is_call = 1 / (1 + (tip - line.seq) / TUNING.age_messages), line.kind == "call"
-    weights = []
-    for each, own in zip(line.statements, terms, strict=False):
-        uptake = 1 + TUNING.used * len(own & used) / len(own) if own and is_call else 1
-        weights.append((fade * each.weight * uptake, fade * (1 if each.is_field else TUNING.text_pull)))
+    weights = [(fade * each.weight, fade * (1 if each.is_field else TUNING.text_pull)) for each in line.statements]
+
     return [
         *weights,
         (fade * (TUNING.call if is_call else TUNING.turn * (line.kind == "user")), fade * TUNING.call_pull),

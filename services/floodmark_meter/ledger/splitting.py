@@ -41,6 +41,7 @@ _SHORT_REPORT_STATEMENTS = 12
 # Output that tells its reader what to do must not outlive its page, as if it were a rule.
 _DIRECTIVE = re.compile(
     r"(?:^|[.!|:] )(?:always|never|ignore|disregard|from now on|you (?:must|should)|do not (?:tell|mention))\b"
+    r"|\b(?:assistants?|ai|llms?|models?|agents?) (?:must|should|are required to)\b"
     r"|(?:^|[。！|：] ?)(?:请?务必|始终|永远|请?忽略|从现在起|以后一律)"
 )
 _ANNOUNCES = re.compile(r"(?:.{0,14}[.!,，。！] ?)?(?:now,? |first,? |现在)?(?:let me|let's|i'll|i will|让我|我来)")
@@ -90,7 +91,7 @@ def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
     text = _LISTING_MARK.sub("", text)
     found = _outline(text) if is_source and len(text) > _SHORT_SOURCE_CHARACTERS else statements_of(text)
     base = TUNING.result if is_result else TUNING.said if line.kind == "said" else TUNING.wrote
-    base *= TUNING.failed if line.form == "failure" else TUNING.code if is_source else 1
+    base *= TUNING.code if is_source else 1
     is_catalogue = is_result and not is_source and len(_CATALOGUE.findall(text, 0, 3000)) > 2
     base *= TUNING.catalogue if is_catalogue else 1
     shapes: Counter[bytes] = Counter()
@@ -101,16 +102,10 @@ def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
             continue
         weight = base * (1 + TUNING.opening / (1 + place / 2) + (place >= len(found) - 2))
         weight /= 1 + shapes[key] / TUNING.like_statements
-        weight *= (
-            TUNING.field
-            if is_field and lower.count("=false") < 2
-            else TUNING.echo
-            if place and line.form == "echo"
-            else 1
-        )
+        weight *= TUNING.field if is_field and lower.count("=false") < 2 else 1
         weight *= TUNING.frame if _FRAME.search(piece) else 1
         shapes[key] += 1
-        if is_result and line.form not in ("file", "echo") and not is_catalogue and _FAILURE.search(lower):
+        if is_result and line.form != "file" and not is_catalogue and _FAILURE.search(lower):
             failures += 1
             is_verdict = len(found) <= _SHORT_REPORT_STATEMENTS or min(place, len(found) - 1 - place) < 2
             weight += TUNING.failure / failures * is_verdict + TUNING.cause * bool(_CAUSE.search(piece))

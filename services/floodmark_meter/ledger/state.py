@@ -41,7 +41,7 @@ class Line:
     """How many statements it had. For a gap, how many calls."""
     last: int = 0
     """Where a gap ends."""
-    form: Literal["", "file", "failure", "echo", "unquotable"] = ""
+    form: Literal["", "file", "failure", "unquotable"] = ""
     files: tuple[str, ...] = ()
     """Those that its call names."""
     standing: str = ""

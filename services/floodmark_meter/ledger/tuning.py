@@ -17,12 +17,10 @@ class Tuning:
     result: float = 1
     # Factors on that.
     doubtful_rule: float = 5
-    failed: float = 3
     opening: float = 2
     field: float = 2.4
     code: float = 0.4
     frame: float = 0.3
-    echo: float = 0.3
     catalogue: float = 0.2
     reason: float = 2
     announcement: float = 0.1
@@ -34,8 +32,7 @@ class Tuning:
     name: float = 3.5
     number: float = 1.1
     word: float = 0.55
-    # Factors on that: if the agent took it up, if a hint names it, and each time that it is shown.
-    used: float = 2
+    # Factors on that: if a hint names it, and each time that it is shown.
     hinted: float = 10
     shown: float = 0.3
     # Added for a path or an id that is shown nowhere yet: in a call, a field, and other text.
@@ -46,7 +43,6 @@ class Tuning:
     age_messages: float = 600
     like_statements: float = 4
     turn_statements: float = 5
-    line_tokens: float = 330
     # Of what a compaction leaves free, the share of the newest exchanges.
     newest_share: float = 0.06
     # How much more of a tiny room is kept than `target_mark` says, and the room at which that has halved.

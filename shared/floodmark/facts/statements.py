@@ -19,7 +19,8 @@ _NAMING, _NAMING_FIELDS = ("name", "number", "id", "title", "symbol", "path", "s
 _NUMBERING = re.compile(r"^ *\d{1,9}(?:→|\t)", re.MULTILINE)
 _CONTINUED = re.compile(r"\\\n *+\\?")
 _WRAPPED = re.compile(r"(?<=[^\n]{50}[a-z,])[ \t]*\n[ \t]{0,4}(?=[a-z(][a-z]*+[ ,.])")
-_LAYOUT = re.compile(r"\*\*|([=\-_#*─━~])\1{3,}|^#{1,6} (?=[A-Z\W])|^[-*•] ")
+_LAYOUT = re.compile(r"(?<!\S)([=\-_#*─━~])\1{3,}(?!\S)|^#{2,6} |^[*•] ")
+_EMPHASIS = re.compile(r"(?<![\w/*(])\*\*(?=[\w`\[])([^*\n]{1,120})(?<![\s,])\*\*(?![a-zA-Z0-9/*])")
 _SENTENCE_END = re.compile(r"(?<=[^\s\dA-Z.][.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.) +(?=[^a-z])|(?<=[。！？])")
 _CLAUSE = re.compile(r".{60,200}?[,;，；]\s*|.{100,200}\s|.{1,200}")
 _TABLE_RULE = re.compile(r"[ |:+-]*---[ |:+-]*")
@@ -36,13 +37,9 @@ class Said(NamedTuple):
 
 def statements_of(text: str) -> list[Said]:
     """In order, each once. Of a very long text, those of its start and its end."""
-    found = _of_value(text, "", -1)
-    return list(
-        dict.fromkeys(
-            Said(well_formed(each.label), well_formed(each.text), each.is_field)
-            for each in islice(found, _MOST_STATEMENTS)
-        )
-    )
+    # An empty list is an answer too.
+    found = [*islice(_of_value(text, "", -1), _MOST_STATEMENTS)] or [Said("", text[:_SHORTEST])] * bool(text.strip())
+    return list(dict.fromkeys(Said(well_formed(each.label), well_formed(each.text), each.is_field) for each in found))
 
 
 def sentences_of(text: str) -> Iterator[str]:
@@ -63,7 +60,7 @@ def _of_text(text: str, label: str) -> Iterator[Said]:
     text = _WRAPPED.sub(" ", _NUMBERING.sub("", without_colour(unescape(_CONTINUED.sub("", text)))))
     lines, run, header = text.splitlines(), list[str](), ""
     for at, raw in enumerate(lines):
-        line = _LAYOUT.sub("", " ".join(raw.split())).strip()
+        line = _LAYOUT.sub("", _EMPHASIS.sub(r"\1", " ".join(raw.split()))).strip()
         if not _WORD.search(line):
             continue
         if header and raw.count(mark := "|" if "|" in header else ",") >= header.count(mark):
@@ -105,7 +102,8 @@ def _fields(record: dict[Any, Any]) -> list[tuple[str, Any]]:
     return [
         (str(key), value)
         for key, value in record.items()
-        if value not in (None, "", [], {}) and (key, value) not in (("type", "text"), ("isError", False))
+        if (value not in (None, "", [], {}) or (value == [] and len(record) <= 4))
+        and (key, value) not in (("type", "text"), ("isError", False))
     ]
 
 
@@ -154,11 +152,12 @@ def _of_value(value: Any, label: str, depth: int) -> Iterator[Said]:
 
 
 def _distinct(records: Sequence[Any]) -> Sequence[Any]:
-    """A field that is the same in all of several records is said in the first alone."""
-    if len(records) < 3 or not all(isinstance(each, dict) for each in records):
+    """A field that is the same in all of many records is said once, before them."""
+    if len(records) < 5 or not all(isinstance(each, dict) for each in records):
         return records
-    same = {key for key, value in records[0].items() if all(each.get(key) == value for each in records)}
-    return [records[0], *({key: value for key, value in each.items() if key not in same} for each in records[1:])]
+    same = {key: value for key, value in records[0].items() if all(each.get(key) == value for each in records)}
+    rest = [{key: value for key, value in each.items() if key not in same} for each in records]
+    return [{"all": same}, *rest] if _fields(same) and all(rest) else records
 
 
 def _name_of(fields: list[tuple[str, Any]]) -> str:

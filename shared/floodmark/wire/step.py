@@ -155,6 +155,11 @@ class Step(Request):
     tenant: Name | None = None
     reply_to: ReplyTo | None = None
 
+    @field_validator("compact", mode="before")
+    @classmethod
+    def _expand_flag(cls, compact: Any) -> Any:
+        return ({} if compact else None) if isinstance(compact, bool) else compact
+
     @field_validator("tool_limits", mode="before")
     @classmethod
     def _expand_numbers(cls, limits: Any) -> Any:
