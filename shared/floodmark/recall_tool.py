@@ -21,11 +21,6 @@ _PARAMETERS = {
 
 def with_recall_tool(format: Format, tools: list[Json] | None) -> list[Json]:
     # A caller may send back the tools of an earlier context, even one from an earlier release.
-    if tools and any(_is_recall_tool(each) for each in tools):
+    if tools and PROVIDERS[format].has_tool(tools, RECALL_TOOL):
         return tools
     return [*(tools or []), PROVIDERS[format].tool(RECALL_TOOL, _DESCRIPTION, _PARAMETERS)]
-
-
-def _is_recall_tool(tool: Json) -> bool:
-    named = tool.get("function", tool)
-    return isinstance(named, dict) and named.get("name") == RECALL_TOOL

@@ -76,7 +76,7 @@ def test_the_wheel_holds_all_that_it_needs(tmp_path):
     assert (replay.returncode, "folded" in replay.stdout) == (0, True), replay.stderr
 
 
-def test_a_long_real_run_climbs_every_rung_short_of_a_pause(shared_dir):
+def test_a_long_real_run_with_no_summary_model_climbs_to_recall(shared_dir):
     run = shared_dir / "data/transcripts/openai/coding-pi-large-session.json"
     report = json.loads(run_cli("replay", run, "--window", "16k", "--json").stdout)
-    assert list(dict.fromkeys(step["level"] for step in report["steps"])) == [0, 1, 2, 3]
+    assert list(dict.fromkeys(step["level"] for step in report["steps"])) == [0, 1, 3]

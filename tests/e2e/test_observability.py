@@ -16,6 +16,7 @@ import yaml
 
 from floodmark_host.replay.readers.sample import sample_run
 from tests.support.collector import Collector
+from tests.support.provider import MockProvider
 from tests.support.running import Floodmark
 from tests.support.servers import RedisServer, free_port, missing
 
@@ -40,7 +41,10 @@ def system(tmp_path_factory):
     """Steps enter by a gateway of their own, and cross the bus to a process with every other service."""
     with ExitStack() as stack:
         redis, collector = stack.enter_context(RedisServer()), stack.enter_context(Collector())
+        model = stack.enter_context(MockProvider(script=lambda _: "fm:2 Nothing of note."))
         variables = {
+            "FLOODMARK_SUMMARY_MODEL": "small",
+            "FLOODMARK_SUMMARY_URL": model.openai_url,
             "FLOODMARK_BUS": redis.url,
             "FLOODMARK_DATA_DIR": tmp_path_factory.mktemp("data"),
             "FLOODMARK_WEBHOOK_URL": f"{collector.url}/hook/private-hook",

@@ -144,7 +144,7 @@ def test_call_sends_it_again_with_a_retry():
         return {}
 
     with Client() as client:
-        task = client.task("audit", model="gpt-4o", window=4000)
+        task = client.task("audit", model="gpt-4o", window=4000, recall_tool=False)
         task.call(create, long_run(exchanges=7)[0], ephemeral="Noon.")
     assert [(ends_with(request, "Noon."), "ephemeral" in request) for request in requests] == [(True, False)] * 2
 

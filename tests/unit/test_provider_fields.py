@@ -17,6 +17,9 @@ NAMESAKES = {
     ("floodmark_gateway", "openapi.py", "content"),  # OpenAPI.
     ("floodmark_gateway", "routes.py", "content"),  # OpenAPI.
     ("floodmark_meter", "revision.py", "instructions"),  # English.
+    ("floodmark_meter", "format1.py", "role"),  # A stored row.
+    ("floodmark", "envelopes.py", "content"),  # MCP.
+    ("floodmark", "statements.py", "content"),  # MCP.
     ("floodmark", "step.py", "max_tokens"),  # A tool's limit.
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from floodmark.providers.sdk import object_at
+from floodmark.providers.blocks import tool_name
 from floodmark_gateway.proxy.reading import Reading
 
 WORKING = "thread:working"
@@ -46,7 +46,7 @@ def thread_rows(reading: Reading) -> list[str]:
     tools = reading.envelope.request.tools or _tools_in_head(reading)
     if not (isinstance(tools, list) and tools and isinstance(first := tools[0], dict)):
         return [f"thread:prompt:{reading.preamble_digest}"]
-    name = first.get("name") or object_at(first, "function").get("name") or first.get("type")
+    name = tool_name(first) or first.get("type")
     return [f"thread:tool:{quote(str(name)[:64], errors='replace')}", WORKING]
 
 

@@ -36,9 +36,9 @@ class Tuning:
     hinted: float = 10
     shown: float = 0.3
     # Added for a path or an id that is shown nowhere yet: in a call, a field, and other text.
-    handle: float = 18
+    handle: float = 30
     call_pull: float = 1.5
-    text_pull: float = 0.4
+    text_pull: float = 0.25
     # Each of these halves a weight.
     age_messages: float = 600
     like_statements: float = 4

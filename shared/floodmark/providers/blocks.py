@@ -24,6 +24,10 @@ _ENDINGS: dict[Ending, tuple[str, ...]] = {
 }
 
 
+def tool_name(tool: Json) -> Any:
+    return tool.get("name") or field_of(tool, "function", "name")
+
+
 def blocks_of(message: Any) -> list[Any]:
     content = message.get("content") if isinstance(message, dict) else None
     if content and isinstance(content, str):
@@ -98,7 +102,7 @@ class BlockFormat(ABC):
         return any(type_of(block) in self._own_blocks for message in messages for block in blocks_of(message))
 
     def has_tool(self, tools: Sequence[Json] | None, name: str) -> bool:
-        return any(name in (tool.get("name"), field_of(tool, "function", "name")) for tool in tools or ())
+        return name in map(tool_name, tools or ())
 
     def can_ask_again(self, body: Json) -> bool:
         return body.get("n") in (None, 1) and not any(map(body.get, ("functions", "background")))
