@@ -46,7 +46,7 @@ class Tuning:
     # Of what a compaction leaves free, the share of the newest exchanges.
     newest_share: float = 0.06
     # How much more of a tiny room is kept than `target_mark` says, and the room at which that has halved.
-    tight_gain: float = 0.58
+    tight_gain: float = 0.65
     tight_room_tokens: float = 6000
 
 

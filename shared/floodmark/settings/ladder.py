@@ -15,7 +15,7 @@ class LadderPolicy(BaseModel):
     safety: Share = Field(default=0.9, description="The hard limit, as a share of the window less the reserve.")
     start_mark: Share = Field(default=0.955, description="The share of the room at which compaction starts.")
     warning_mark: Share = Field(default=0.96, description="The share of the room over which alerting warns.")
-    target_mark: Share = Field(default=0.54, description="The share of the room that compaction works down to.")
+    target_mark: Share = Field(default=0.52, description="The share of the room that compaction works down to.")
     lookahead_steps: float = Field(
         default=0.2, ge=0, description="Compact early if recent growth would reach the limit within this many steps."
     )
