@@ -103,7 +103,7 @@ def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
         weight = base * (1 + TUNING.opening / (1 + place / 2) + (place >= len(found) - 2))
         weight /= 1 + shapes[key] / TUNING.like_statements
         weight *= TUNING.field if is_field and lower.count("=false") < 2 else 1
-        weight *= TUNING.frame if _FRAME.search(piece) else 1
+        weight *= TUNING.frame if is_result and _FRAME.search(piece) else 1
         shapes[key] += 1
         if is_result and line.form != "file" and not is_catalogue and _FAILURE.search(lower):
             failures += 1

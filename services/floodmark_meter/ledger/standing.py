@@ -39,6 +39,7 @@ _PLAN_TITLE = re.compile(
 )
 _FAMILY = re.compile(r"(?i)to_?do|task|plan|checklist|progress|memor|待办|计划")
 _PLANS = re.compile(r"(?i)(?:exit|make|create|update|write|submit|propose|generate)_?plan|^plan(?:ner|ning)?$")
+_PLAN_KEY = re.compile(r"(?i)plan$|计划")
 _AIM = re.compile(r"(?i)goal|objective|scratchpad|目标")
 _CREATES = re.compile(r"(?i)create|add|new|save|store|remember|append")
 _INSTRUCTS = re.compile(
@@ -60,7 +61,7 @@ def has_steps(text: str) -> bool:
 
 
 def _is_checklist(text: str) -> bool:
-    return len(_CHECKBOX.findall(text)) >= 2
+    return "] " in text and len(_CHECKBOX.findall(text)) >= 2
 
 
 def in_reply(text: str) -> str:
@@ -90,10 +91,10 @@ def in_call(call: ToolCall, result: Part | None, seq: int) -> tuple[str, str] | 
             and "edit" not in call.tool.lower()
         ):
             return f"file {path}", value
-        if _is_checklist(value) and _FAMILY.search(key) and "plan" not in key.lower():
+        if _FAMILY.search(key) and "plan" not in key.lower() and _is_checklist(value):
             return _list_name(key), value
-        is_long = value.count("\n") > 1 or has_steps(value.replace(". ", ".\n")) or len(value.encode()) > 100
-        if re.search(r"(?i)plan$|计划", key) and is_long:
+        # A plan of a few words is something that is sold.
+        if _PLAN_KEY.search(key) and (value.count("\n") > 1 or "2. " in value or len(value.encode()) > 100):
             return "plan" if _FAMILY.search(call.tool) else f"plan {call.tool}", everything
         if _AIM.search(key) and _AIM.search(call.tool):
             return "goal", everything
@@ -126,6 +127,8 @@ def in_result(call: ToolCall | None, result: Part, limit: ToolLimit) -> str:
         return ""
     if _ASKS_USER.search(call.tool):
         return f"answer {_identity(call)}"
+    if not (call.files or _FAMILY.search(call.tool) or _INSTRUCTS.search(call.tool)):
+        return ""
     text = REMINDER.sub("", result.text).strip()
     if _FAMILY.search(call.tool) and not call.bulk and not _items(call.arguments):
         items = _items(structured(text))

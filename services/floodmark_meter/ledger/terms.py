@@ -6,6 +6,8 @@ from functools import lru_cache
 from floodmark_meter.ledger.tuning import TUNING
 
 _WORD = re.compile(r"[^\W\u3400-\u9fff](?:[a-z0-9_./@:-]*[a-z0-9_]|[^\W\u3400-\u9fff]*)")
+# The same, and quicker.
+_ASCII_WORD = re.compile(r"[a-z0-9_](?:[a-z0-9_./@:-]*[a-z0-9_])?")
 _HAN_PAIR = re.compile(r"(?=([\u3400-\u9fff]{2}))")
 _FILE = re.compile(r".*\w\.[a-z]\w{0,4}")
 _NUMBER = re.compile(r"[\d.:-]+")
@@ -32,8 +34,9 @@ _COMMON = frozenset(
 
 def terms_of(text: str) -> frozenset[str]:
     """Words, whole names and figures, and pairs of Chinese characters."""
-    found = frozenset(_WORD.findall(text.lower())) - _COMMON
-    return found if text.isascii() else found.union(_HAN_PAIR.findall(text))
+    if text.isascii():
+        return frozenset(_ASCII_WORD.findall(text.lower())) - _COMMON
+    return frozenset(_WORD.findall(text.lower()) + _HAN_PAIR.findall(text)) - _COMMON
 
 
 def sense_of(text: str) -> str:

@@ -18,8 +18,9 @@ _CARRIERS = frozenset({"content", "text", "result", "results", "data", "output",
 _NAMING, _NAMING_FIELDS = ("name", "number", "id", "title", "symbol", "path", "source"), 20
 _NUMBERING = re.compile(r"^ *\d{1,9}(?:→|\t)", re.MULTILINE)
 _CONTINUED = re.compile(r"\\\n *+\\?")
-_WRAPPED = re.compile(r"(?<=[^\n]{50}[a-z,])[ \t]*\n[ \t]{0,4}(?=[a-z(][a-z]*+[ ,.])")
+_WRAPPED = re.compile(r"\n(?:(?<=[^\n]{50}[a-z,]\n)|(?<=[^\n]{50}[a-z,] \n))[ \t]{0,4}(?=[a-z(][a-z]*+[ ,.])")
 _LAYOUT = re.compile(r"(?<!\S)([=\-_#*─━~])\1{3,}(?!\S)|^#{2,6} |^[*•] ")
+_MAY_BE_LAYOUT = re.compile(r"[#*•─━~]|====|----|____")
 _EMPHASIS = re.compile(r"(?<![\w/*(])\*\*(?=[\w`\[])([^*\n]{1,120})(?<![\s,])\*\*(?![a-zA-Z0-9/*])")
 _SENTENCE_END = re.compile(r"(?<=[^\s\dA-Z.][.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.) +(?=[^a-z])|(?<=[。！？])")
 _CLAUSE = re.compile(r".{60,200}?[,;，；]\s*|.{100,200}\s|.{1,200}")
@@ -60,7 +61,8 @@ def _of_text(text: str, label: str) -> Iterator[Said]:
     text = _WRAPPED.sub(" ", _NUMBERING.sub("", without_colour(unescape(_CONTINUED.sub("", text)))))
     lines, run, header = text.splitlines(), list[str](), ""
     for at, raw in enumerate(lines):
-        line = _LAYOUT.sub("", _EMPHASIS.sub(r"\1", " ".join(raw.split()))).strip()
+        line = " ".join(raw.split())
+        line = _LAYOUT.sub("", _EMPHASIS.sub(r"\1", line)).strip() if _MAY_BE_LAYOUT.search(line) else line
         if not _WORD.search(line):
             continue
         if header and raw.count(mark := "|" if "|" in header else ",") >= header.count(mark):
