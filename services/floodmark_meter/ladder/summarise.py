@@ -13,10 +13,10 @@ from floodmark_meter.ledger.tuning import TUNING
 
 MOST_REQUESTS = 12
 _REMEMBERED_RANGES = 200
-_BLOCKS_IN_SHARE = 4.5
+_BLOCKS_IN_SHARE = 3
 _SMALLEST_BLOCK_TOKENS, _LARGEST_BLOCK_TOKENS = 150, 3000
 # A block must free clearly more than it costs.
-_LEAST_RATIO, _USUAL_RATIO = 6, 10
+_LEAST_RATIO = 6
 _RANGE_SHARE = 0.4
 _NOTE_HEAD_TOKENS = 6
 
@@ -41,8 +41,8 @@ def requests_for(
         last = exchange[-1].entry
         source = last.running_tokens - tokens
         if source >= least_range_tokens(budget, ended and exchange is finished[-1]):
-            share = budget.share(budget.policy.summary_share / _BLOCKS_IN_SHARE)
-            size = max(min(share, source // _USUAL_RATIO, _LARGEST_BLOCK_TOKENS), _SMALLEST_BLOCK_TOKENS)
+            share = budget.share(budget.policy.summary_share) // _BLOCKS_IN_SHARE
+            size = max(min(share, source // _LEAST_RATIO, _LARGEST_BLOCK_TOKENS), _SMALLEST_BLOCK_TOKENS)
             [first] = branch.seqs(start, start + 1)
             requests.append(
                 SummaryRequest(first=first, last=last.seq, stage=stage, source_tokens=source, max_tokens=size)

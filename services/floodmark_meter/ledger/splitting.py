@@ -26,7 +26,7 @@ _FAILURE = re.compile(
     r"|unable to|invalid|timed out|truncated|\bpassed\b|exit code|错误|失败|异常|超时|拒绝|无法|不存在|找不到"
 )
 _CAUSE = re.compile(
-    r"(?:Error|Exception|ERROR|error|fatal)(?:\[\w+\])?[:：] \w|\b\d+ (?:passed|failed)\b|\breason\b.{0,30}: "
+    r"(?:Error|Exception|ERROR|error|fatal)(?:\[\w+\])?[:：] \w|\b\d+ (?:passed|failed)\b|\b[Rr]eason\b.{0,30}: "
 )
 _FRAME = re.compile(r"line \d+, in |\bat \S+ \(\S+:\d+")
 _LISTING_MARK = re.compile(r"\[fm:\d+, from line \d+\]\n")
@@ -75,13 +75,17 @@ def _of_turn(line: Line, text: str, count: Count) -> Iterator[Statement]:
             yield Statement(place, "", piece, count(piece) + 1, round(weight, 2), sureness)
 
 
-def _outline(source: str) -> list[Said]:
-    """Of long source code: its start, what it declares, and its end, where a command's verdict would be."""
+def _outline(source: str, is_report: bool) -> list[Said]:
+    """Of long source code: its start, what it declares, and its end; and any failures, if a command printed it."""
     start, end = source[:_END_CHARACTERS].rpartition("\n")[0], source[-_END_CHARACTERS:].partition("\n")[2]
+    failures = (
+        [Said("", f"… {each}") for each in facts.failures(source, 3) if each not in start + end] if is_report else []
+    )
     declared = islice(_DECLARATION.finditer(source, len(start), len(source) - len(end)), _MOST_DECLARATIONS)
     return [
         *statements_of(start),
         *(Said("", f"… {each[1].strip(' {')}") for each in declared),
+        *failures,
         *statements_of(f"…{end}"),
     ]
 
@@ -89,7 +93,11 @@ def _outline(source: str) -> list[Said]:
 def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
     is_result, is_source = line.kind == "call", line.kind != "said" and line.form != "failure" and is_code(text)
     text = _LISTING_MARK.sub("", text)
-    found = _outline(text) if is_source and len(text) > _SHORT_SOURCE_CHARACTERS else statements_of(text)
+    found = (
+        _outline(text, line.form != "file" and is_result)
+        if is_source and len(text) > _SHORT_SOURCE_CHARACTERS
+        else statements_of(text)
+    )
     base = TUNING.result if is_result else TUNING.said if line.kind == "said" else TUNING.wrote
     base *= TUNING.code if is_source else 1
     is_catalogue = is_result and not is_source and len(_CATALOGUE.findall(text, 0, 3000)) > 2
@@ -100,7 +108,7 @@ def _of_other(line: Line, text: str, count: Count) -> Iterator[Statement]:
         lower, key = piece.lower(), shape(piece)
         if is_result and _DIRECTIVE.search(lower):
             continue
-        weight = base * (1 + TUNING.opening / (1 + place / 2) + (place >= len(found) - 2))
+        weight = base * (1 + TUNING.opening / (1 + place / 2) + TUNING.ending * (place >= len(found) - 2))
         weight /= 1 + shapes[key] / TUNING.like_statements
         weight *= TUNING.field if is_field and lower.count("=false") < 2 else 1
         weight *= TUNING.frame if is_result and _FRAME.search(piece) else 1

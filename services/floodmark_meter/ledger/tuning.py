@@ -11,22 +11,23 @@ class Tuning:
     vital: float = 45
     note: float = 25
     outlier: float = 30
-    said: float = 3
-    call: float = 2
+    said: float = 4
+    call: float = 3
     wrote: float = 1.2
     result: float = 1
     # Factors on that.
     doubtful_rule: float = 5
     opening: float = 2
+    ending: float = 4
     field: float = 2.4
-    code: float = 0.4
+    code: float = 0.3
     frame: float = 0.3
     catalogue: float = 0.2
     reason: float = 2
     announcement: float = 0.1
     # Added for the first mention of a failure in a result, and for an error or a verdict as tools print them.
     failure: float = 2
-    cause: float = 6
+    cause: float = 12
     # A term's worth, by its kind.
     path: float = 4.5
     name: float = 3.5
@@ -34,9 +35,9 @@ class Tuning:
     word: float = 0.55
     # Factors on that: if a hint names it, and each time that it is shown.
     hinted: float = 10
-    shown: float = 0.3
+    shown: float = 0.45
     # Added for a path or an id that is shown nowhere yet: in a call, a field, and other text.
-    handle: float = 30
+    handle: float = 36
     call_pull: float = 1.5
     text_pull: float = 0.25
     # Each of these halves a weight.
