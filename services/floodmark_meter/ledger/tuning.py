@@ -20,7 +20,7 @@ class Tuning:
     opening: float = 2
     ending: float = 4
     field: float = 2.4
-    code: float = 0.3
+    code: float = 0.4
     frame: float = 0.3
     catalogue: float = 0.2
     reason: float = 2
@@ -35,11 +35,11 @@ class Tuning:
     word: float = 0.55
     # Factors on that: if a hint names it, and each time that it is shown.
     hinted: float = 10
-    shown: float = 0.45
+    shown: float = 0.3
     # Added for a path or an id that is shown nowhere yet: in a call, a field, and other text.
-    handle: float = 36
+    handle: float = 55
     call_pull: float = 1.5
-    text_pull: float = 0.25
+    text_pull: float = 0.2
     # Each of these halves a weight.
     age_messages: float = 600
     like_statements: float = 4
@@ -47,8 +47,8 @@ class Tuning:
     # Of what a compaction leaves free, the share of the newest exchanges.
     newest_share: float = 0.06
     # How much more of a tiny room is kept than `target_mark` says, and the room at which that has halved.
-    tight_gain: float = 0.65
-    tight_room_tokens: float = 6000
+    tight_gain: float = 0.85
+    tight_room_tokens: float = 4500
 
 
 TUNING = Tuning()
