@@ -39,6 +39,7 @@ class Received:
     status: int = 200
     refusal: str | None = None
     input_tokens: int | None = None
+    was_cut: bool = False
 
 
 class MockProvider:
@@ -82,6 +83,10 @@ class MockProvider:
         if failure := self._check(received, data):
             received.refusal = failure.message
             return failure
+        if self.stops_above and received.input_tokens > self.stops_above:
+            return Reply(stop="model_context_window_exceeded")
+        if self.cuts_above and received.input_tokens > self.cuts_above:
+            received.input_tokens, received.was_cut = self.cuts_above // 2, True
         if callable(self.script):
             answer = self.script(received.body)
         else:

@@ -27,6 +27,7 @@ class Reply:
     calls: tuple[Call, ...] | list[Call] = ()
     thinking: str | None = None
     cut: bool = False  # Drop the connection halfway through.
+    stop: str | None = None  # In place of the usual stop reason. Not for Responses.
 
     @property
     def tokens(self):
@@ -80,7 +81,7 @@ def chat_body(request, reply, input_tokens, serial):
             }
             for n, call in enumerate(reply.calls)
         ]
-    finish = "tool_calls" if reply.calls else "stop"
+    finish = reply.stop or ("tool_calls" if reply.calls else "stop")
     return {
         "id": f"chatcmpl-{serial}",
         "object": "chat.completion",
@@ -133,7 +134,7 @@ def anthropic_body(request, reply, input_tokens, serial):
         "role": "assistant",
         "model": request["model"],
         "content": content,
-        "stop_reason": "tool_use" if reply.calls else "end_turn",
+        "stop_reason": reply.stop or ("tool_use" if reply.calls else "end_turn"),
         "stop_sequence": None,
         "usage": {
             "input_tokens": input_tokens,

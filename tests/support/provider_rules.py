@@ -22,6 +22,8 @@ _CLIENT_CALLS = ("function_call", "custom_tool_call", "computer_call")
 class Rules:
     window: int | None = None
     output_cap: int | None = None
+    stops_above: int | None = None  # A longer prompt gets an empty reply, whose stop reason says why. As GLM does.
+    cuts_above: int | None = None  # A longer prompt is cut to half of this, which only its usage shows. As Ollama does.
     token_multiplier: float = 1.0  # A tokenizer that counts more, or less, than o200k_base.
     alternate_roles: bool = False  # As Mistral's and Gemma's chat templates demand.
     bind_thinking: bool = False  # As recent Claude models do.

@@ -77,6 +77,8 @@ class Relay:
         read = self._provider.read_reply(fields)
         if reply.is_error or read.is_error:
             return RelayFailure(reply.status_code, reply.text[:_DIAGNOSED_CHARACTERS], reply=_as_given(reply, body))
+        if read.overflow:
+            return RelayFailure(reply.status_code, read.overflow, reply=_as_given(reply, body))
         if self.rounds:
             if await self.rounds.settle(read):
                 return None
@@ -143,7 +145,8 @@ async def _opening(stream: Stream, chunks: AsyncIterator[bytes]) -> tuple[bytes,
     deadline = loop.time() + _HELD_SECONDS
     while True:
         pending = asyncio.ensure_future(anext(chunks, None))
-        if stream.has_output or stream.error:
+        # An overflow that comes as a stop reason has its closing events still to come.
+        if stream.has_output or (stream.error and not stream.finished):
             return held, pending
         try:
             await asyncio.wait([pending], timeout=deadline - loop.time())

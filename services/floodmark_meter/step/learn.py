@@ -58,7 +58,8 @@ def _with_usage(placed: PlacedStep, lessons: Lessons) -> Lessons:
     if not (placed.reports_usage and placed.parent and placed.step.usage):
         return lessons
     model, start = placed.parent.frame.model or "", lessons.limits(placed).calibration
-    learned = learn_from_usage(lessons.learned.get(model, Learned()), start, placed.step.usage, placed.parent)
+    learned = lessons.learned.get(model, Learned())
+    learned = learn_from_usage(learned, start, placed.step.usage, placed.parent, is_fresh=bool(placed.step.parent))
     return replace(lessons, learned=lessons.learned | {model: learned})
 
 

@@ -9,6 +9,7 @@ from floodmark.jsontext import Json
 from floodmark.providers.failures import Finding, Kind
 from floodmark.providers.usage import prompt_tokens
 from floodmark.tokens import Calibration
+from floodmark_meter.step import cutting
 from floodmark_meter.step.calibration import observe
 
 Measure = Literal["reserve", "media", "half", "minimal", "route", "pause"]
@@ -29,11 +30,17 @@ class Remedy:
     reserve: int | None = None
 
 
-def learn_from_usage(learned: Learned, start: Calibration, usage: Json, sent: StepRecord) -> Learned:
+def learn_from_usage(learned: Learned, start: Calibration, usage: Json, sent: StepRecord, *, is_fresh: bool) -> Learned:
     calibration, counted = learned.calibration or start, sent.frame.counted_tokens
-    reported = prompt_tokens(usage)
+    if (reported := prompt_tokens(usage)) is None:
+        return learned
+    reports = cutting.followed(learned.reports, counted, reported, is_fresh=is_fresh)
+    if window := cutting.real_window(reports):
+        # The reports of cut prompts have bent the line.
+        return learned.model_copy(update={"window": window, "calibration": None, "reports": None})
+    learned = learned.model_copy(update={"reports": reports})
     # The last report, sent again, says nothing about a context that has changed since.
-    if reported is None or reported == calibration.last_reported:
+    if reported == calibration.last_reported:
         return learned
     update: Json = {"calibration": observe(calibration, counted, reported)}
     if learned.window and reported + sent.outcome.budget.reserve > learned.window:

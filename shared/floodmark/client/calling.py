@@ -97,6 +97,11 @@ class ModelCall:
     def whole(self, body: Any) -> Any:
         return self._read_back.whole(body, self.provider.read_reply(body)) if self._read_back else body
 
+    def overflow_in(self, body: Any) -> Failure | None:
+        """Some providers give it as the stop reason of an empty reply."""
+        overflow = self.provider.read_reply(body).overflow
+        return Failure(None, overflow) if overflow else None
+
     def note(self, result: Any) -> bool:
         """Takes a reply's body, or the watch of its stream. True if `goes_on` has to settle it."""
         stream = result.stream if isinstance(result, HeldEvents) else None
@@ -178,10 +183,13 @@ def call_sync(call: ModelCall, create: Callable[..., Any], run: Run) -> Any:
 def _attempt_sync(call: ModelCall, send: Callable[[], Any], run: Run) -> Any:
     while True:
         try:
-            return send()
+            reply = send()
         except Exception as error:
             if not run(call.recover(error)):
                 raise
+        else:
+            if not ((failure := call.overflow_in(reply)) and run(call.recover(failure))):
+                return reply
 
 
 def _stream_sync(call: ModelCall, events: Any, send: Callable[[], Any], run: Run) -> Generator[Any, None, None]:
@@ -224,10 +232,13 @@ async def _attempt_async(call: ModelCall, send: Callable[[], Any]) -> Any:
     while True:
         try:
             reply = send()
-            return await reply if inspect.isawaitable(reply) else reply
+            reply = await reply if inspect.isawaitable(reply) else reply
         except Exception as error:
             if not await call.recover(error):
                 raise
+        else:
+            if not ((failure := call.overflow_in(reply)) and await call.recover(failure)):
+                return reply
 
 
 async def stream_async(call: ModelCall, events: Any, send: Callable[[], Any]) -> AsyncGenerator[Any, None]:

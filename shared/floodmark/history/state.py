@@ -52,6 +52,16 @@ class TaskOptions(BaseModel):
     summaries: Literal["compactor", "caller"] = "compactor"
 
 
+class Reports(BaseModel):
+    """The last request as counted here and by the provider, whether or not that was believed."""
+
+    counted: int
+    reported: int
+    largest: int
+    stalls: int = 0
+    """How many times in a row the request grew and the report did not."""
+
+
 class Learned(BaseModel):
     """What one model's provider has taught this task."""
 
@@ -60,6 +70,7 @@ class Learned(BaseModel):
     max_output_tokens: int | None = None
     max_bytes: int | None = None
     refuses_recall_tool: bool = False
+    reports: Reports | None = None
 
 
 class ContextRecipe(BaseModel):

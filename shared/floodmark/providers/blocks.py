@@ -15,9 +15,10 @@ from floodmark.wire import Format
 
 _LEAST_THINKING_TOKENS = 1024
 _ERRORS = {401: "authentication_error", 403: "permission_error", 413: "request_too_large", 429: "rate_limit_error"}
+_WINDOW_FULL = ("model_context_window_exceeded", "model_length")
 # One table, since gateways pass a vendor's word on under any format.
 _ENDINGS: dict[Ending, tuple[str, ...]] = {
-    "cut_off": ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded", "model_length"),
+    "cut_off": ("length", "max_tokens", "max_output_tokens", *_WINDOW_FULL),
     "refused": ("content_filter", "sensitive", "refusal"),
     # Some servers report a failure halfway in a successful reply, with the text so far.
     "failed": ("error", "aborted", "network_error", "insufficient_system_resource"),
@@ -161,7 +162,9 @@ class BlockFormat(ABC):
         is_error = bool(body.get("error"))
         usual: Ending = "complete" if messages and not is_error else "failed"
         ending = next((ending for ending, reasons in _ENDINGS.items() if reason in reasons), usual)
-        return Reply(messages, parts, ending, object_at(body, "usage"), is_error)
+        is_refusal = reason in _WINDOW_FULL and not any(part.text for part in parts)
+        overflow = {"error": {"code": "model_context_window_exceeded"}} if is_refusal else None
+        return Reply(messages, parts, ending, object_at(body, "usage"), is_error, overflow)
 
     def error_body(self, status: int, code: str, message: str) -> Json:
         """OpenAI's shape and Anthropic's do not clash."""

@@ -29,6 +29,8 @@ class Reply:
     usage: Json
     is_error: bool
     """Some routers answer 200 with an error for a body."""
+    overflow: Json | None = None
+    """An error to report, if the model wrote nothing because its window was full."""
 
     @property
     def text(self) -> str:

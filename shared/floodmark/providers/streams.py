@@ -54,7 +54,10 @@ class Stream(ABC):
         elif event.get("error") or event.get("type") == "error":
             self.error = self.error or event
         else:
+            had_output = self.has_output
             self._take(event)
+            if self.finished and not had_output and (overflow := self.reply().overflow):
+                self.error, self.has_output = overflow, False
 
     def feed(self, chunk: bytes) -> bytes:
         """The events that are now whole. Half of one would garble an error event sent after it."""

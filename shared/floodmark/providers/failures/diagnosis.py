@@ -70,6 +70,7 @@ _SHARED_WINDOW = _wording(
 _OVERFLOW = _wording(
     rf"{_CONTEXT}~{_OVER}|{_OVER}~(?:{_CONTEXT}|context\b(?! deadline))",
     r"max(?:imum)? (?:context|prompt|input|sequence|model) (?:length|size|tokens)|context (?:is )?full",
+    rf"{_INPUT} (?:has|contains) \d+ tokens,? but~{_CONTEXT}",
     r"context~overflow|(?:larger|longer) context|shorter (?:input|prompt)",
     rf"{_INPUT}(?: (?:is|are|was|text|length|tokens?|count|size|of|\(?\d+\)?)){{0,5}}\)?[ _]?{_OVER}",
     rf"tokens?\b(?!~expired)~{_OVER}~(?:limit|max|allowed)|tokens?\b~only supports? up to",
