@@ -16,6 +16,7 @@ from floodmark_gateway.gate import Gate
 from floodmark_gateway.proxy.instalments import send_step
 from floodmark_gateway.proxy.joining import Joint, by_history, by_log
 from floodmark_gateway.proxy.links import Link, Links
+from floodmark_gateway.proxy.marking import marked_as_asked
 from floodmark_gateway.proxy.notes import Note, NoteKind, possible_notes, split_after_ephemeral, without_ephemeral
 from floodmark_gateway.proxy.options import Options
 from floodmark_gateway.proxy.reading import Reading
@@ -124,6 +125,7 @@ class Conversation:
         if self._sets_partial_aside():
             end = -len(continuation(context["partial"], envelope.provider.name))
             shown, rounds = (shown, rounds[:end]) if rounds else (shown[:end], [])
+        shown = marked_as_asked(self._reading, self._note, shown)
         if self._note:
             shown = self._note.added_to(envelope.provider, shown) + rounds
         # A limit that the caller did not set is added only to cure a refusal.

@@ -9,10 +9,12 @@ from typing import Any
 
 from floodmark.client.context import Context
 from floodmark.client.fields import STEP_FIELDS, History
+from floodmark.client.values import plain
 from floodmark.errors import Rejected, Unavailable
-from floodmark.jsontext import Json
+from floodmark.jsontext import Json, well_formed
 from floodmark.providers import PROVIDERS, Provider, Reply
 from floodmark.providers.failures.tools import refuses_tool
+from floodmark.providers.moving_markers import is_marked, moved
 from floodmark.providers.recovery import Failure, HeldEvents, Recovery
 from floodmark.providers.sdk import describe_error
 from floodmark.recall_tool import RECALL_TOOL
@@ -75,7 +77,8 @@ class ModelCall:
         return PROVIDERS[self.context.format or "openai"]
 
     def request(self) -> Json:
-        return self.context._request(self._output_field) | self._usage_options() | self._options | self.closing_options
+        request = self.context._request(self._output_field) | self._usage_options() | self._options
+        return request | self._moved_markers(request) | self.closing_options
 
     @property
     def closing_options(self) -> Json:
@@ -160,6 +163,16 @@ class ModelCall:
             return None
         is_refusal = refuses_tool(None, str(error), RECALL_TOOL, is_only_tool=len(self.context.tools or ()) == 1)
         return {"status": 400, "body": str(error)} if is_refusal else None
+
+    def _moved_markers(self, request: Json) -> Json:
+        field, history = self.provider.history_field, self._messages
+        if self.context.shadow or not isinstance(history, list):
+            return {}
+        wanted = {at: well_formed(plain(each)) for at, each in enumerate(history, -len(history)) if is_marked(each)}
+        shown, fields = request[field], request | (request.get("extra_body") or {})
+        marked = [position for position, message in enumerate(shown) if is_marked(message)]
+        changed = moved(self.provider, fields, wanted, shown.__getitem__, len(shown), marked)
+        return {field: [changed.get(position, message) for position, message in enumerate(shown)]} if changed else {}
 
     def _usage_options(self) -> Json:
         options = self.provider.usage_options

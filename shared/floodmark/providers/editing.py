@@ -5,6 +5,7 @@ from typing import Any
 
 from floodmark.jsontext import Json, decode, well_formed
 from floodmark.providers.parts import SIGNED_FIELDS, TEXT_BLOCKS, Part, parts_of
+from floodmark.providers.sealed import MARKER_KEYS
 from floodmark.wire import Format
 
 THINKING_LEFT_OUT = "[Thinking left out.]"
@@ -54,18 +55,24 @@ def _replace(format: Format, message: Json, part: Part, text: str | None) -> Non
         # It keeps its type, since citations name search results by their number.
         holder[key]["content"] = [_text_block(format, text)]
     elif part.kind in ("media", "opaque"):
-        holder[key] = _text_block(format, text)
+        holder[key] = _text_block(format, text) | _markers_of([holder[key]])
     elif part.kind == "result" and isinstance(holder[key], list):
         blocks = holder[key]
         texts = [i for i, block in enumerate(blocks) if isinstance(block, dict) and block.get("type") in TEXT_BLOCKS]
+        shortened = _text_block(format, text) | _markers_of([blocks[position] for position in texts])
         for position in texts:
-            blocks[position] = _text_block(format, text) if position == texts[0] else _REMOVED
+            blocks[position] = shortened if position == texts[0] else _REMOVED
     elif part.kind == "call" and not isinstance(holder[key], str):
         holder[key] = well_formed(decode(text))
     else:
         holder[key] = text
         if key == "text":
             _forget_spans(holder)
+
+
+def _markers_of(blocks: list[Any]) -> Json:
+    """The last of each kind, for the block that stands in for these."""
+    return {key: block[key] for block in blocks if isinstance(block, dict) for key in MARKER_KEYS if block.get(key)}
 
 
 def _forget_spans(block: Json) -> None:
