@@ -28,6 +28,7 @@ class Rules:
     alternate_roles: bool = False  # As Mistral's and Gemma's chat templates demand.
     bind_thinking: bool = False  # As recent Claude models do.
     need_reasoning_content: bool = False  # As DeepSeek and Kimi do in thinking mode.
+    need_thinking: bool = False  # As they do in Anthropic's format.
     unique_call_ids: bool = False  # Across the request, as Anthropic does. Within one message it always holds.
     allow_late_system: bool = False  # OpenAI allows it; Qwen's chat template and most Claude models do not.
 
@@ -153,6 +154,9 @@ def _anthropic_faults(request, messages, rules):
                 break
         if waiting:
             yield _unanswered(index - 1, waiting)
+        kinds = {block["type"] for block in blocks}
+        if rules.need_thinking and "tool_use" in kinds and "thinking" not in kinds:
+            yield "The `content[].thinking` in the thinking mode must be passed back to the API."
         used = used if rules.unique_call_ids else set()
         for position, block in enumerate(blocks):
             if block["type"] == "tool_use":

@@ -82,3 +82,17 @@ def test_an_old_object_is_translated_again_only_if_it_was_replaced():
     second = translation.of(objects[:7], for_langchain.translate)
     assert second[3] is first[3]
     assert second == Translation().of(objects[:7], for_langchain.translate)
+
+
+def test_pydantic_ai_reasoning_items_stay_before_what_they_led_to():
+    parts = [
+        pai.ThinkingPart("Hm.", id="rs_1", signature="s"),
+        pai.ToolCallPart("write", FACES["call"], "c1", id="fc_1"),
+        pai.ThinkingPart("So.", id="rs_2"),
+        pai.TextPart("A long report.", id="msg_2"),
+    ]
+    originals = [pai.ModelResponse(parts)]
+    sent = Translation().of(originals, for_pydantic_ai.translate)
+    shown = PROVIDERS["openai"].rewrite(shortened(sent)[0], {2: "Short."})
+    [response] = for_pydantic_ai.restore([shown], sent, originals)
+    assert response.parts == [*parts[:3], pai.TextPart("Short.", id="msg_2")]

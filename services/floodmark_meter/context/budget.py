@@ -71,6 +71,11 @@ class Limits:
     def counter(self) -> TokenCounter:
         return counter_for(self.spec.tokenizer, self.spec.family)
 
+    @property
+    def needs_thinking_back(self) -> bool:
+        """These refuse a tool turn without its thinking. By name too, since not all their models are listed."""
+        return any(family in f"{self.spec.family} {self.model}".lower() for family in ("deepseek", "kimi"))
+
     @cached_property
     def input_tokens(self) -> int:
         # An input cap belongs to the catalogue's window; a larger one that the caller gave outranks both.

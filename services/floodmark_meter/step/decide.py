@@ -9,7 +9,7 @@ from floodmark_meter.ladder.machine import Rung, Signal
 from floodmark_meter.ladder.pause import pause_for, restore_summary
 from floodmark_meter.ladder.recall import backfill
 from floodmark_meter.ladder.trim.masking import drop_unbound_thinking
-from floodmark_meter.step import offering
+from floodmark_meter.step import offering, unbinding
 from floodmark_meter.step.attempts import ephemeral_tokens, govern, new_attempt, route_back, route_up
 from floodmark_meter.step.emergency import degrade
 from floodmark_meter.step.learn import Lessons
@@ -54,8 +54,11 @@ def decide(placed: PlacedStep, lessons: Lessons) -> Stage[Decision]:
     if attempt.budget.limits.spec.binds_thinking:
         drop_unbound_thinking(placed.draft, attempt.draft)
         offering.drop_unbound_thinking(placed, attempt)
+        unbinding.drop_after_passing_text(placed, attempt.draft)
+    refused = lessons.refused_thinking
+    is_unbound = refused is not None and unbinding.drop_refused(placed, attempt.draft, refused)
     offering.count(placed, attempt)
-    if lessons.diagnosis and measure and not was_streamed:
+    if lessons.diagnosis and (measure or is_unbound) and not was_streamed:
         lessons = replace(lessons, diagnosis=lessons.diagnosis.model_copy(update={"retry": True}))
     return Decision(attempt.result(), lessons, None, measure, recall)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from floodmark.history.state import Emergency, Learned
 from floodmark.providers.failures import diagnose
+from floodmark.providers.failures.thinking import refused_thinking
 from floodmark.providers.failures.tools import refuses_tool
 from floodmark.recall_tool import RECALL_TOOL
 from floodmark.wire import Diagnosis, Resume
@@ -26,6 +27,8 @@ class Lessons:
     """None unless the step is the retry of a failed context."""
     withdraws_tool: bool = False
     """The provider has just refused the recall tool."""
+    refused_thinking: int | None = None
+    """The position in the last context of a signed block that the provider has just refused."""
 
     def limits_of(self, placed: PlacedStep, routed: str | None) -> Limits:
         return limits_for(placed.options, placed.overrides, self.learned, placed.settings, routed)
@@ -76,6 +79,8 @@ def _with_error(placed: PlacedStep, lessons: Lessons) -> Lessons:
         taught = lessons.learned.get(asked, Learned()).model_copy(update={"refuses_recall_tool": True})
         diagnosis = Diagnosis(kind="other", retry=True)
         return replace(lessons, learned=lessons.learned | {asked: taught}, diagnosis=diagnosis, withdraws_tool=True)
+    if finding.kind == "other" and not error.streamed and (position := refused_thinking(error.body)) is not None:
+        return replace(lessons, diagnosis=Diagnosis(kind="other", retry=False), refused_thinking=position)
     if error.streamed and not placed.new:
         lessons = replace(lessons, partial=(lessons.partial or "") + error.streamed)
         # The provider took the request, so a failure with no stated cause was no overflow.

@@ -69,9 +69,13 @@ def without_recalls(reply: ModelResponse) -> ModelResponse:
         if not (isinstance(part, ToolCallPart) and part.tool_name == RECALL_TOOL):
             parts.append(part)
             continue
-        while parts and isinstance(parts[-1], ThinkingPart) and (parts[-1].id or "").startswith("rs_"):
+        while parts and _is_reasoning_item(parts[-1]):
             parts.pop()
     return replace(reply, parts=parts) if len(parts) < len(reply.parts) else reply
+
+
+def _is_reasoning_item(part: Any) -> bool:
+    return isinstance(part, ThinkingPart) and (part.id or "").startswith("rs_")
 
 
 def _role(part: Any) -> str | None:
@@ -116,7 +120,10 @@ def _block(item: Any, place: int) -> Json:
     """Its `id` is the item's place."""
     inner = getattr(item, "content", item)
     block: Json
-    if isinstance(item, ThinkingPart):
+    if _is_reasoning_item(item):
+        # Not as thinking, which a compaction may leave out: the item that follows is refused without it.
+        block = {"type": "reasoning", "summary": item.content, "encrypted_content": item.signature}
+    elif isinstance(item, ThinkingPart):
         block = {"type": "thinking", "thinking": item.content, "signature": item.signature}
     elif isinstance(inner, BinaryContent | FileUrl):
         url = inner.data_uri if isinstance(inner, BinaryContent) else inner.url
@@ -155,13 +162,24 @@ def _response(original: ModelResponse, shown: Json, before: Json) -> ModelRespon
         return original
     parts: list[Any] = list(original.parts)
     if shown["content"] != before["content"]:
-        restored = _restored(shown["content"], before["content"], parts)
-        parts = [TextPart(part) if isinstance(part, str) else part for part in restored] + [*original.tool_calls]
+        parts = _response_parts(parts, shown["content"])
     arguments = changed_arguments(shown, before)
     for place, part in enumerate(parts):
         if isinstance(part, ToolCallPart) and part.tool_call_id in arguments:
             parts[place] = replace(part, args=arguments[part.tool_call_id])
     return replace(original, parts=parts)
+
+
+def _response_parts(originals: list[Any], blocks: list[Json]) -> list[Any]:
+    """In their order and with their ids, by which a provider pairs a reasoning item with what follows it."""
+    kept = {block["id"]: block for block in blocks if "id" in block}
+    parts = [
+        replace(part, content=kept[place]["text"]) if isinstance(part, TextPart) else part
+        for place, part in enumerate(originals)
+        if place in kept or isinstance(part, ToolCallPart)
+    ]
+    end = next((place for place, part in enumerate(parts) if isinstance(part, ToolCallPart)), len(parts))
+    return [*parts[:end], *(TextPart(block.get("text", "")) for block in blocks if "id" not in block), *parts[end:]]
 
 
 def _own(message: Json) -> ModelMessage:

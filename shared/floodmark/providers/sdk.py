@@ -46,7 +46,9 @@ def object_at(node: Any, name: str) -> Json:
 def sent_fields(value: BaseModel) -> Json:
     """The fields that the provider sent, under the provider's names."""
     aliases = {name: field.alias or name for name, field in type(value).model_fields.items()}
-    given = value.model_fields_set - _HELPER_FIELDS
+    # OpenAI's SDK does not list the fields that it has no name for, such as `reasoning_content`, as set.
+    undeclared = {name for name in value.model_extra or () if not name.startswith("_")}
+    given = (value.model_fields_set | undeclared) - _HELPER_FIELDS
     return {
         aliases.get(name, name): item
         for name, item in value

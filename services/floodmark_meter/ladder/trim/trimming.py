@@ -25,7 +25,8 @@ def trim(attempt: Attempt) -> None:
     draft, anchors, before = attempt.draft, Anchors.of(attempt.draft), attempt.draft.copy()
     draft.remove_notes("recall", "pause", "pins")
     show_pins(draft, attempt.pins, [anchors.instruction] if anchors.instruction else [])
-    masking.drop_thinking(draft, 0, anchors.turn_start)
+    if not attempt.budget.limits.needs_thinking_back:
+        masking.drop_thinking(draft, 0, anchors.turn_start)
     for logged in list(draft.logged.values()):
         if logged.seq not in anchors.in_hand:
             is_task = any(logged is task for task in (anchors.request, *anchors.opening))

@@ -1,0 +1,15 @@
+"""Tell whether a provider refused a request for a signed thinking block, and for which."""
+
+import re
+
+from floodmark.providers.failures.wording import complaint
+
+_REFUSAL = re.compile(
+    r"(?:messages\.(\d{1,9})\S* )?(?:invalid signature in thinking block|the block is bound to a diff)"
+)
+
+
+def refused_thinking(body: object) -> int | None:
+    """The position of the message that holds the block, or 0 if the reply does not say."""
+    found = _REFUSAL.search(complaint(body))
+    return int(found[1] or 0) if found else None

@@ -1,0 +1,81 @@
+"""Reasoning that a provider must have back, and reasoning that it will not take back."""
+
+import openai
+import pytest
+
+from floodmark import Client
+from tests.support.gateway import Agent, log, proxy
+from tests.support.provider import DEFAULT_TEXT, Call, MockProvider, Reply, refusal, sign
+from tests.support.stepping import Bench, kinds, long_run, request_of
+
+CLAUDE = "claude-opus-5-5"
+
+
+def thinking_call(_):
+    return Reply(calls=[Call("read", {"target": "next"})], thinking="The next one.")
+
+
+def thought(request=None):
+    return {"type": "thinking", "thinking": "Hm.", "signature": sign("Hm.", request)}
+
+
+@pytest.mark.parametrize("model", ["deepseek-v4-pro", "kimi-k2.6", "kimi-for-coding"])
+def test_a_tool_turn_keeps_its_thinking_where_that_is_needed(model):
+    history, _ = long_run("anthropic", exchanges=80, tokens=64)
+    for reply in history[1::2]:
+        reply["content"].insert(0, thought())
+    history += [{"role": "assistant", "content": "Done."}, {"role": "user", "content": "Now sum it up."}]
+    with Bench(format="anthropic", model=model, window=8192) as bench:
+        context = bench.step(history)
+    assert "folded" in kinds(context)
+    assert "tool_use" in str(context["messages"])
+    assert refusal("anthropic", request_of(context), need_thinking=True) is None
+
+
+def test_a_call_sends_back_fields_that_the_sdk_has_no_name_for():
+    with (
+        MockProvider(script=thinking_call, need_reasoning_content=True) as provider,
+        Client(store=":memory:") as client,
+    ):
+        create = openai.OpenAI(base_url=provider.openai_url, api_key="key").chat.completions.create
+        task, history = client.task("t", model="deepseek-v4-pro"), [{"role": "user", "content": "Read."}]
+        for _ in range(2):
+            message = task.call(create, history).choices[0].message
+            history += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "Read."}]
+    assert provider.requests[-1].body["messages"][1]["reasoning_content"] == "The next one."
+
+
+async def test_thinking_that_was_signed_after_a_compaction_goes_when_the_history_is_sent_whole():
+    async with proxy(MockProvider(script=thinking_call, bind_thinking=True)) as up:
+        small = Agent("anthropic", up.url, headers={"Floodmark-Window": "4000"}, model=CLAUDE)
+        for number in range(8):
+            await small.turn(log(number, lines=50))
+        assert not up.provider.refusals
+        large = Agent("anthropic", up.url, key="rotated", headers={"Floodmark-Window": "100k"}, model=CLAUDE)
+        large.history = small.history
+        for number in range(3):
+            await large.turn(log(number), stream=bool(number % 2))
+    [reason] = up.provider.refusals
+    assert "bound to a different conversation" in reason
+    replies = up.provider.requests[-1].body["messages"][1::2]
+    assert [reply["content"][0]["type"] for reply in (replies[0], replies[7], replies[-1])] == [
+        *("thinking", "tool_use", "thinking")
+    ]
+
+
+def test_a_refused_signature_is_not_retried_with_no_thinking_to_leave_out():
+    with Bench(format="anthropic", model=CLAUDE) as bench:
+        context = bench.step(long_run("anthropic", exchanges=1)[0])
+        error = {"status": 400, "body": "messages.1.content.0: Invalid `signature` in `thinking` block"}
+        assert not bench.step(parent=context["context_id"], provider_error=error)["diagnosis"]["retry"]
+
+
+def test_thinking_that_followed_ephemeral_text_is_not_sent_back():
+    history = [{"role": "user", "content": "Begin."}]
+    with Bench(format="anthropic", model=CLAUDE) as bench:
+        for ephemeral in (None, "It is noon.", None, None):
+            request = request_of(bench.step(history, ephemeral=ephemeral))
+            assert refusal("anthropic", request, bind_thinking=True) is None
+            reply = [thought(request), {"type": "text", "text": DEFAULT_TEXT}]
+            history += [{"role": "assistant", "content": reply}, {"role": "user", "content": "Go on."}]
+    assert [len(reply["content"]) for reply in request["messages"][1::2]] == [2, 1, 2]
