@@ -42,8 +42,12 @@ def count_request(format, request):
     """The input tokens: system prompt, tool schemas, text, arguments, thinking and images."""
     messages = messages_of(format, request) or []
     tokens = TOKENS_PER_REPLY + TOKENS_PER_MESSAGE * len(messages) + _count(messages)
-    tools = request.get("tools")
+    tools = [tool for tool in request.get("tools") or () if _is_loaded(tool, messages)]
     return tokens + _count(system_of(format, request)) + (_count_json(tools) if tools else 0)
+
+
+def _is_loaded(tool, messages):
+    return not tool.get("defer_loading") or f'"tool_name": "{tool.get("name")}"' in json.dumps(messages)
 
 
 def _count_json(value):

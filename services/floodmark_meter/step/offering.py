@@ -15,12 +15,13 @@ def is_offered(attempt: Attempt) -> bool:
 
 
 def count(placed: PlacedStep, attempt: Attempt, *, will_compact: bool = False) -> None:
-    """Brings the budget up to date with the tool and the rounds."""
+    """Brings the budget up to date with the tool, the rounds, and the deferred tools that are loaded."""
     has_tool = bool(placed.options.recall_tool) or is_offered(attempt) or (attempt.serves_recall and will_compact)
     if not (has_tool or placed.preamble.sent.tools):
         # Some providers refuse calls in a request that has no tools.
         rounds.keep_none(attempt.draft)
     _, tools = placed.preamble.tokens(attempt.draft.counter, has_tool)
+    tools += placed.preamble.loaded_tokens(attempt.draft.counter, attempt.draft.logged.values())
     if (tools, served := rounds.tokens(attempt.draft)) != (attempt.budget.tools, attempt.budget.served):
         attempt.budget = replace(attempt.budget, tools=tools, served=served)
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from floodmark import jsontext
 from floodmark.jsontext import Json
-from floodmark.providers import Part
+from floodmark.providers import Part, deferring
 from floodmark.tokens.media import media_tokens
 from floodmark.tokens.text import tokenizer_named
 
@@ -34,7 +34,7 @@ class TokenCounter:
         return MESSAGE_TOKENS + sum(map(self.part, parts))
 
     def tools(self, tools: list[Json] | None) -> int:
-        return self.count(jsontext.to_text(tools)) if tools else 0
+        return self.count(jsontext.to_text(shown)) if (shown := deferring.in_prompt(tools or ())) else 0
 
 
 counter_for = cache(TokenCounter)
