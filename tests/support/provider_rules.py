@@ -130,6 +130,8 @@ def _anthropic_faults(request, messages, rules):
     if request.get("system") and _is_empty(request["system"]):
         yield "system: text content blocks must be non-empty"
     waiting, used = [], set()
+    if (request.get("thread") or {}).get("type") == "continue":
+        waiting = [block["tool_use_id"] for block in blocks_of(messages[0]["content"]) if "tool_use_id" in block]
     for index, message in enumerate(messages):
         role, blocks = message["role"], blocks_of(message["content"])
         if role not in ("user", "assistant") and not (role == "system" and index and rules.allow_late_system):
@@ -229,7 +231,10 @@ def _responses_faults(request, items, rules):
     waiting = []
     for index, item in enumerate(items):
         kind = item.get("type", "message")
-        if kind == "message":
+        if kind == "item_reference":
+            # The stored call `fc_7` has the id `call_7`.
+            waiting += [f"call_{item['id'][3:]}"] if item["id"].startswith("fc_") else []
+        elif kind == "message":
             if item["role"] not in (*INSTRUCTION_ROLES, "user", "assistant"):
                 yield f"Invalid value: '{item['role']}'. Supported values are: 'assistant', 'system', 'user'."
             if _is_empty(item["content"]):

@@ -82,7 +82,7 @@ def read_request(format: Format, body: bytes, earlier: Reading | None = None) ->
         if (history := provider.read_request(fields).messages) is None:
             return None
         reading = _read(provider, jsontext.encode(fields | {provider.history_field: history}), None)
-    is_elsewhere = any(map(reading.envelope.fields.get, provider.held_history_fields))
+    is_elsewhere = provider.held_history_field(reading.envelope.fields)
     return reading if reading.length and not is_elsewhere else None
 
 

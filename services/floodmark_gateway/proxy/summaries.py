@@ -52,9 +52,7 @@ class AgentsProvider:
         asked = providers.Request(
             self.model, [provider.compose("user", text)], system, None, max_tokens, self.output_field
         )
-        # Responses are kept by the provider unless it is told otherwise.
-        unkept = {"store": False} if provider.held_history_fields else {}
-        body = jsontext.encode(provider.write_request(asked) | unkept | self.parameters)
+        body = jsontext.encode(provider.write_request(asked) | provider.unkept_options | self.parameters)
         headers = [each for each in self.headers if not each[0].startswith(_OF_THE_AGENTS_CALL)]
         request = Request(
             {"type": "http", "method": "POST", "headers": [*headers, (b"content-type", b"application/json")]}

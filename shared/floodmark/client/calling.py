@@ -27,7 +27,6 @@ _OUTPUT_FIELDS = [name for each in PROVIDERS.values() for name in reversed(each.
 _STEP_NAMES: dict[str | None, str] = dict.fromkeys(_OUTPUT_FIELDS, "max_output_tokens")
 _STEP_NAMES |= {each.system_field: "system" for each in PROVIDERS.values()}
 _STEP_NAMES |= {each.history_field: "messages" for each in PROVIDERS.values()}
-_HELD_HISTORY_FIELDS = [name for each in PROVIDERS.values() for name in each.held_history_fields]
 
 
 @dataclass
@@ -55,7 +54,7 @@ class ModelCall:
         self._messages = arguments.pop("messages", messages)
         self._fields = {name: value for name, value in arguments.items() if name in STEP_FIELDS}
         self._options = {name: value for name, value in arguments.items() if name not in STEP_FIELDS}
-        if held := next(filter(self._options.get, _HELD_HISTORY_FIELDS), None):
+        if held := next(filter(None, (each.held_history_field(self._options) for each in PROVIDERS.values())), None):
             problem = f"With '{held}' the provider holds the history, where Floodmark cannot shorten it."
             raise Rejected("invalid_field", f"{problem} Pass the whole history instead.")
         self._serves = serves and all(each.can_ask_again(self._options) for each in PROVIDERS.values())

@@ -49,7 +49,7 @@ class FloodmarkHook(CustomLogger):  # type: ignore[misc]
         if not (format := _FORMATS.get(call_type) or _FORMATS.get(call_type.removeprefix("a"))):
             return data
         provider = providers.PROVIDERS[format]
-        if not data.get(provider.history_field) or any(map(data.get, provider.held_history_fields)):
+        if not data.get(provider.history_field) or provider.held_history_field(data):
             return data
         history_field, system_field = provider.history_field, provider.system_field
         cap_field = next(filter(data.get, _OUTPUT_CAPS), None)

@@ -42,6 +42,9 @@ class Anthropic(BlockFormat):
     def tool(self, name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}
 
+    def held_history_field(self, body: Json) -> str | None:
+        return "thread" if object_at(body, "thread").get("type") == "continue" else None
+
     def claims(self, body: Json, messages: Sequence[Any]) -> bool:
         has_own_tools = any("input_schema" in tool for tool in body.get("tools") or ())
         return bool(body.get("system")) or has_own_tools or super().claims(body, messages)

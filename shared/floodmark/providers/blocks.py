@@ -45,7 +45,7 @@ class BlockFormat(ABC):
     history_field = "messages"
     system_field: str | None = None
     output_fields: tuple[str, ...]
-    held_history_fields: tuple[str, ...] = ()
+    unkept_options: Json = {}
     usage_options: Json = {}
     no_tool_choice: Json = {"tool_choice": "none"}
     requires_output_cap = replies_in_items = False
@@ -104,6 +104,9 @@ class BlockFormat(ABC):
 
     def has_tool(self, tools: Sequence[Json] | None, name: str) -> bool:
         return name in map(tool_name, tools or ())
+
+    def held_history_field(self, body: Json) -> str | None:
+        return None
 
     def can_ask_again(self, body: Json) -> bool:
         return body.get("n") in (None, 1) and not any(map(body.get, ("functions", "background")))

@@ -73,6 +73,7 @@ class Exchanges:
         self._waiting: dict[str, list[str]] = {}
         self._running: set[str] = set()
         self._server_calls: set[str | None] = set()
+        self._references = 0
         self._last_side: Side | None = None
         self._user_messages_in_a_row = 0
 
@@ -87,6 +88,7 @@ class Exchanges:
         self._user_messages_in_a_row = self._user_messages_in_a_row + 1 if side == "user" and not answers else 0
         if self._user_messages_in_a_row > _LONGEST_USER_RUN and not in_call:
             opens, self._user_messages_in_a_row = True, 1
+        self._references = (0 if opens else self._references) + sum(part.is_reference for part in parts)
         for answer in answers:
             self._answer(str(answer.call_id), answer.running, where)
         if side == "user" and not answers:
@@ -108,6 +110,8 @@ class Exchanges:
             self._waiting[call_id].pop()
             if not self._waiting[call_id]:
                 del self._waiting[call_id]
+        elif self._references:
+            self._references -= 1
         elif call_id not in self._running:
             raise Rejected(
                 "orphan_result",

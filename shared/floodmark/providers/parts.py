@@ -5,7 +5,7 @@ Views name a part by its position, so the order in which parts are found is part
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from floodmark.jsontext import Json
@@ -50,6 +50,8 @@ class Part:
     """For media."""
     sealed_chars: int = 0
     """Encrypted content, which the model reads though we cannot."""
+    is_reference: bool = False
+    """It stands for an item that the provider holds, which may be a call."""
 
 
 def parts_of(message: Json) -> list[Part]:
@@ -108,6 +110,8 @@ def _item_parts(item: Json) -> Iterator[Part]:
     elif item.get("approval_request_id") and item.get("approve") is not True:
         # The call that was approved, or the refusal: either ends the exchange that the request began.
         yield _sealed("server_result", item, call_id=str(item["approval_request_id"]))
+    elif item.get("type") in (None, "item_reference"):
+        yield replace(_sealed("opaque", item), is_reference=True)
     elif kind == "image_generation_call":
         yield Part("media", "", None, block={"type": "input_image"})
     else:

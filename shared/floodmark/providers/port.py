@@ -20,8 +20,8 @@ class Provider(Protocol):
     output_fields: tuple[str, ...]
     """The names of the output cap, the newest first."""
     requires_output_cap: bool
-    held_history_fields: tuple[str, ...]
-    """With one of these the provider keeps the history, so it can be neither counted nor shortened."""
+    unkept_options: Json
+    """What a request must add for the provider not to keep it."""
     usage_options: Json
     """What a request must add for its stream to report usage."""
     no_tool_choice: Json
@@ -73,6 +73,9 @@ class Provider(Protocol):
     def tool(self, name: str, description: str, schema: Json) -> Json: ...
 
     def has_tool(self, tools: Sequence[Json] | None, name: str) -> bool: ...
+
+    def held_history_field(self, body: Json) -> str | None:
+        """The field by which this request adds to a history that the provider keeps, and we cannot shorten."""
 
     def can_ask_again(self, body: Json) -> bool:
         """Whether this request takes one more tool, and gets one reply whose calls can be answered at once."""

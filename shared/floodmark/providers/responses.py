@@ -17,7 +17,7 @@ class Responses(BlockFormat):
     history_field = "input"
     system_field: str | None = "instructions"
     output_fields: tuple[str, ...] = ("max_output_tokens",)
-    held_history_fields: tuple[str, ...] = ("previous_response_id", "conversation")
+    unkept_options = {"store": False}
     replies_in_items = True
     _own_blocks = ("input_text", "output_text", "input_image", "input_file")
 
@@ -27,6 +27,9 @@ class Responses(BlockFormat):
 
     def tool(self, name: str, description: str, schema: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+
+    def held_history_field(self, body: Json) -> str | None:
+        return next(filter(body.get, ("previous_response_id", "conversation")), None)
 
     def claims(self, body: Json, messages: Sequence[Any]) -> bool:
         return "input" in body or super().claims(body, messages)
