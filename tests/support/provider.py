@@ -11,6 +11,7 @@ Nothing here uses the product's own reading of the formats, so that one mistake 
 """
 
 import json
+import re
 import threading
 from dataclasses import asdict, dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -150,6 +151,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         provider, data = self.server.provider, self._read_body()
         path = self.path.partition("?")[0]
+        path = re.sub(r"^/openai(/v1|/deployments/[^/]+)?", "/v1", path)  # Azure's addresses.
         format = (_ROUTES | _COUNTING_ROUTES).get(path)
         received = Received(self.path, {name.lower(): value for name, value in self.headers.items()}, len(data), format)
         with provider._lock:

@@ -46,6 +46,8 @@ class Options:
         # A wrapped agent is one person's, and renews its login's token in the middle of a run.
         credentials = () if wrapped else map(headers.get, CREDENTIALS)
         who = [tenant, format, task_id, request.scope["query_string"], *credentials]
+        if deployment := request.scope.get("path_params", {}).get("deployment"):
+            who.append(deployment)
         if thread := thread_of(headers):
             who.append(thread.id)
             task_id = f"{task_id}.{thread.sub_agent}" if task_id and thread.sub_agent else task_id

@@ -75,3 +75,11 @@ async def count_responses(request: Request) -> Response:
 for _resource in RESOURCES:
     for _path in (f"/v1/{_resource}", f"/v1/{_resource}/{{rest:path}}"):
         others.add_route(_path, _pass_on, _METHODS, include_in_schema=False)
+
+# Azure OpenAI's addresses.
+for _base in ("/openai/v1", "/openai/deployments/{deployment}", "/openai"):
+    others.add_route(f"{_base}/chat/completions", proxy_chat_completions, ["POST"], include_in_schema=False)
+    others.add_route(f"{_base}/responses", proxy_responses, ["POST"], include_in_schema=False)
+    for _resource in RESOURCES:
+        for _path in (f"{_base}/{_resource}", f"{_base}/{_resource}/{{rest:path}}"):
+            others.add_route(_path, _pass_on, _METHODS, include_in_schema=False)

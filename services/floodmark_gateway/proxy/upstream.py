@@ -37,7 +37,7 @@ class Upstream:
     def address(self, request: Request) -> httpx.URL:
         path: str = request.scope["path"]
         base = self._anthropic if path.startswith("/v1/messages") else self._openai
-        if "anthropic-version" in request.headers and not path.startswith(("/v1/chat", "/v1/responses")):
+        if "anthropic-version" in request.headers and not path.startswith(("/v1/chat", "/v1/responses", "/openai/")):
             base = self._anthropic
         if (wrapped := wrapped_in(request.scope)) and wrapped.provider_url:
             base = httpx.URL(wrapped.provider_url)
@@ -48,6 +48,8 @@ class Upstream:
         base_path, _, base_query = base.raw_path.partition(b"?")
         query = b"&".join(filter(None, (base_query, request.scope["query_string"])))
         target = base_path.rstrip(b"/") + request.scope["raw_path"].partition(b"/v1")[2]
+        if path.startswith("/openai/"):  # Azure's addresses go on whole, however much of them the base URL has.
+            target = base_path.rstrip(b"/").removesuffix(b"/v1").removesuffix(b"/openai") + request.scope["raw_path"]
         try:
             return base.copy_with(raw_path=target + b"?" + query if query else target)
         except (httpx.InvalidURL, UnicodeError):

@@ -10,6 +10,10 @@ from floodmark.wire import Format
 
 # A feed or a group chat may have no reply to cut at for a long while.
 _LONGEST_USER_RUN = 8
+_FOREIGN_BLOCKS = {
+    "Gemini": {"functionCall", "functionResponse", "inlineData"},
+    "Bedrock Converse": {"text", "toolUse", "toolResult", "reasoningContent"},
+}
 _ROLES = {
     "openai": ("system", "developer", "user", "assistant", "tool", "function"),
     "anthropic": ("user", "assistant", "system"),
@@ -24,6 +28,8 @@ def check_message(format: Format, message: Any, position: int) -> None:
     if not isinstance(message, dict):
         refuse("must be an object with 'role' and 'content'")
     role, content = message.get("role"), message.get("content")
+    if foreign := _foreign_format(message):
+        refuse(f"is in the format of {foreign}, which Floodmark does not read. Convert it to format '{format}'")
     if role is None and format == "responses" and message.get("type") != "message":
         if not isinstance(message.get("type") or message.get("id"), str):
             refuse("needs a 'role', or the 'type' of a Responses item")
@@ -63,6 +69,19 @@ def check_message(format: Format, message: Any, position: int) -> None:
                 refuse(f"has a {kind} block. Set format to 'anthropic'")
             if role != owner or not isinstance(block.get(id_field), str):
                 refuse(f"has a {kind} block, which needs its '{id_field}' and the role '{owner}'")
+
+
+def _foreign_format(message: dict[str, Any]) -> str | None:
+    """Taken for unknown fields and blocks, their calls would go unpaired and their results unclamped."""
+    content = message.get("content")
+    if content is None and "type" not in message and isinstance(message.get("parts"), list):
+        return "Gemini"
+    for block in content if isinstance(content, list) else ():
+        if isinstance(block, dict) and "type" not in block:
+            for name, fields in _FOREIGN_BLOCKS.items():
+                if not fields.isdisjoint(block):
+                    return name
+    return None
 
 
 class Exchanges:

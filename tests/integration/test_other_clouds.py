@@ -1,0 +1,40 @@
+"""Azure's addresses, and the formats that Floodmark does not read."""
+
+import openai
+import pytest
+
+from floodmark.errors import Rejected
+from floodmark.providers import PROVIDERS
+from tests.support.gateway import proxy
+from tests.support.stepping import long_run
+
+
+async def test_azures_addresses_are_governed_and_go_on_unchanged():
+    chat, items = long_run(exchanges=14)[0], long_run("responses", exchanges=14)[0]
+    async with proxy() as up:
+        azure = openai.AsyncAzureOpenAI(azure_endpoint=up.url, api_key="key", api_version="2025-04-01")
+        await azure.chat.completions.create(model="prod-east", messages=chat)
+        await azure.responses.create(model="prod-east", input=items)
+        body = {"model": "prod-east", "messages": chat}
+        await up.http.post("/openai/v1/chat/completions", json=body, headers={"api-key": "key"})
+    assert [(each.path, each.status, each.headers["api-key"]) for each in up.provider.requests] == [
+        ("/openai/deployments/prod-east/chat/completions?api-version=2025-04-01", 200, "key"),
+        ("/openai/responses?api-version=2025-04-01", 200, "key"),
+        ("/openai/v1/chat/completions", 200, "key"),
+    ]
+    assert all(each.input_tokens < 4000 and "floodmark-ledger" in str(each.body) for each in up.provider.requests)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("Gemini", {"role": "user", "parts": [{"text": "Hello"}]}),
+        ("Gemini", {"role": "model", "parts": [{"functionCall": {"name": "read", "args": {}}}]}),
+        ("Bedrock Converse", {"role": "user", "content": [{"text": "Hello"}]}),
+        ("Bedrock Converse", {"role": "user", "content": [{"toolResult": {"toolUseId": "c1", "content": []}}]}),
+    ],
+)
+def test_another_format_is_refused_by_name(name, message):
+    for provider in PROVIDERS.values():
+        with pytest.raises(Rejected, match=name):
+            provider.check(message, 0)
