@@ -37,6 +37,8 @@ class Allowance:
 class Fitted:
     shown: list[Line]
     kept: list[Line]
+    outdated: list[int]
+    """The messages whose standing state was superseded."""
 
 
 def fit(
@@ -49,6 +51,7 @@ def fit(
 ) -> Fitted:
     """`staying` are the lines of the messages that the context shows itself."""
     lines, tip = _without_superseded(account, staying), max(line.seq for line in (*account, *staying))
+    outdated = [old.seq for old, new in zip(account, lines, strict=True) if old.standing and new.kind == "gap"]
     whole = _standing(lines, allowance)
     free = allowance.total - _tokens(whole)
     turns = {at: line for at, line in enumerate(lines) if line.kind in ("user", "system") and line.text is not None}
@@ -86,7 +89,7 @@ def fit(
                 caps[kind] -= cost
     shown = taken if shown is None else shown
     stops = [line.seq for line in staying]
-    return Fitted(_thinned(lines, whole, shown, stops), _thinned(lines, originals, taken, stops))
+    return Fitted(_thinned(lines, whole, shown, stops), _thinned(lines, originals, taken, stops), outdated)
 
 
 def _tokens(lines: Mapping[int, Line]) -> int:

@@ -55,6 +55,8 @@ class Ledger(BaseModel):
     """Summary lines on messages that are still shown."""
     summarised: list[tuple[int, int]] = []
     """The latest ranges whose blocks were taken in."""
+    outdated: list[int] = []
+    """The latest messages whose standing state was superseded."""
     overflowed: bool = False
     """It shows only a small part of what was folded."""
     notes_shown: bool = False

@@ -5,7 +5,10 @@ import math
 import re
 from collections.abc import Sequence, Set
 from dataclasses import replace
-from functools import lru_cache
+from threading import Lock
+from typing import NamedTuple
+
+from cachetools import LRUCache, cached
 
 from floodmark.facts.reading import is_code
 from floodmark.history import ref_of
@@ -14,6 +17,7 @@ from floodmark_meter.ledger.standing import has_steps
 from floodmark_meter.ledger.state import Line
 
 _TELLING_CHARACTERS = 24
+_LONGEST_CHARACTERS, _CACHED_CHARACTERS = 2_000_000, 8_000_000
 _LEAST_REPEATED_LINES = 6
 # In messages: how fast each sign of use fades.
 _RECENT_MESSAGES, _FILE_MESSAGES, _QUOTED_MESSAGES = 8, 40, 120
@@ -31,14 +35,29 @@ def _hashes(text: str) -> frozenset[int]:
     return frozenset(hash(row) for row in map(str.strip, text.split("\n")) if len(row) >= _TELLING_CHARACTERS)
 
 
-@lru_cache(maxsize=512)
-def _read(text: str) -> tuple[frozenset[int], bool, bool]:
-    """Hashes of its longer lines, whether it is code, and whether it is a plan, which work goes back to for long."""
-    return _hashes(LINE_NUMBER.sub("", text) if "→" in text else text), is_code(text), "## " in text and has_steps(text)
+class _Passage(NamedTuple):
+    hashes: frozenset[int]
+    """Of its longer lines."""
+    is_code: bool
+    is_plan: bool
+    """Work goes back to a plan or a specification for long."""
+    characters: int
+
+
+@cached(LRUCache(_CACHED_CHARACTERS, lambda passage: passage.characters + 200), lock=Lock())
+def _read(text: str) -> _Passage:
+    hashes = _hashes(LINE_NUMBER.sub("", text) if "→" in text else text)
+    return _Passage(hashes, is_code(text), "## " in text and has_steps(text), len(text))
 
 
 def _is_passage(line: Line) -> bool:
-    return line.kind in ("call", "wrote") and "\n" in (line.text or "") and line.form != "unquotable"
+    text = line.text or ""
+    return (
+        line.kind in ("call", "wrote")
+        and len(text) <= _LONGEST_CHARACTERS
+        and "\n" in text
+        and line.form != "unquotable"
+    )
 
 
 def updated_use_scores(scores: dict[str, float], lines: Sequence[Line], since: int, now: int) -> dict[str, float]:
@@ -49,7 +68,7 @@ def updated_use_scores(scores: dict[str, float], lines: Sequence[Line], since: i
 
     scores = {name: value * faded(name, now - since) for name, value in scores.items()}
     lines = [line for line in lines if line.seq > since or line.text]
-    passages = [(line, _read(line.text)[0] if line.text and _is_passage(line) else frozenset()) for line in lines]
+    passages = [(line, _read(line.text).hashes if line.text and _is_passage(line) else frozenset()) for line in lines]
     for at, (line, hashes) in enumerate(passages):
         if line.seq > since:
             edits = line.kind == "wrote"
@@ -65,12 +84,14 @@ def spare(
 ) -> dict[int, Line]:
     """Those worth most for their tokens, as they are to be shown. What a better passage shows counts for nothing."""
     offers = {at: worth for at, line in lines.items() if _is_passage(line) and (worth := _worth(line, scores, now))}
-    seen = set[int]().union(*(_read(line.text or "")[0] for line in shown if line.kind == "call"))
+    seen = set[int]().union(
+        *(_read(line.text or "").hashes for line in shown if line.kind == "call" and _is_passage(line))
+    )
     written: set[int] = set()
 
     def rank(at: int) -> tuple[float, int, int, bool]:
         line = lines[at]
-        hashes = _read(line.text or "")[0]
+        hashes = _read(line.text or "").hashes
         # Only a tool's output says how things really stand.
         new = len(hashes - seen if line.kind == "call" else hashes - seen - written)
         repeats = len(hashes & seen) / max(len(hashes), 1)
@@ -88,17 +109,17 @@ def spare(
             continue
         line = spared[at] = _without_repeats(lines[at], seen) if has_gaps else lines[at]
         max_tokens -= line.head_tokens + line.text_tokens
-        (seen if line.kind == "call" else written).update(_read(lines[at].text or "")[0])
+        (seen if line.kind == "call" else written).update(_read(lines[at].text or "").hashes)
     return spared
 
 
 def _worth(line: Line, scores: dict[str, float], now: int) -> float:
     """Of each of its lines. Other text than files and code is seldom wanted to the letter."""
     heat, quoted = max((scores.get(file, 0) for file in line.files), default=0), scores.get(f"#{line.seq}", 0)
-    if not (quoted or line.form == "file" or _read(line.text or "")[1]):
+    if not (quoted or line.form == "file" or _read(line.text or "").is_code):
         return 0
     worth = _BASE_WORTH + _RECENT_WORTH / (1 + (now - line.seq) / _RECENT_MESSAGES)
-    worth += _PLAN_WORTH * _read(line.text or "")[2]
+    worth += _PLAN_WORTH * _read(line.text or "").is_plan
     worth += _FILE_WORTH * heat / (1 + heat) + _QUOTED_WORTH * math.sqrt(quoted)
     return worth if line.kind == "call" else _WRITTEN_WORTH * worth
 

@@ -104,7 +104,7 @@ def _recall(placed: PlacedStep, attempt: Attempt) -> Stage[RecallStats | None]:
         task_id=placed.key.task_id,
         search=RecallQuery(query=instruction.words[:_QUERY_CHARACTERS], limit=_RECALLED_PASSAGES),
         relevant_only=True,
-        exclude=shown + attempt.draft.view.in_ledger,
+        exclude=shown + attempt.draft.view.unrecalled,
         # The index knows nothing yet of a branch that this step makes.
         before=placed.kept.seq + 1 if placed.kept else 0,
     )

@@ -53,8 +53,8 @@ class View(BaseModel):
     """By the `seq` of the user message that they join, or OWN_MESSAGE if there is none."""
     summarised: list[tuple[int, int]] = []
     """The ranges, both ends included, for which a block stands."""
-    in_ledger: list[int] = []
-    """The folded messages of which the ledger shows all or most."""
+    unrecalled: list[int] = []
+    """Folded messages that L3 leaves alone: the ledger shows all or most of them, or they are outdated."""
     digests: list[str] = []
     """Of the messages as shown, to recognise a history that begins with them."""
     ledger: int = 0

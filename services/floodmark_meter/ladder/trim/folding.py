@@ -17,6 +17,7 @@ _STRETCH = 2.5
 # Past this, statements give half of their share to a working set that wants it.
 _AMPLE_TOKENS = 5000
 _ALWAYS_SHARE = 0.5
+_MOST_OUTDATED = 500
 # The ledger has overflowed once it stands for this many times its own size.
 _OVERFLOW_RATIO = 6
 # A first step may bring a very long history, of whose far part only the user's words and standing state are read.
@@ -63,7 +64,9 @@ def show_ledger(attempt: Attempt, goal: int, *, bare: bool = False) -> None:
     fitted = fit(ledger.account, attempt.staying, allowance, ledger.use_scores, draft.counter.count, attempt.hint)
     ledger.notes_left |= _notes(fitted.shown) < _notes(ledger.account)
     ledger.account, ledger.notes_shown = fitted.kept, _notes(fitted.shown) > 0
-    draft.edit().in_ledger = [line.seq for line in fitted.shown if line.text or 2 * len(line.statements) > line.total]
+    ledger.outdated = [*ledger.outdated, *fitted.outdated][-_MOST_OUTDATED:]
+    mostly_shown = [line.seq for line in fitted.shown if line.text or 2 * len(line.statements) > line.total]
+    draft.edit().unrecalled = mostly_shown + ledger.outdated
     seats = [draft.opening_seat()]
     seats += [m.seq for m in draft.logged.values() if m.seq > seats[0] and m.words]
     groups = {

@@ -11,9 +11,9 @@ from floodmark.jsontext import Json
 from floodmark.providers import Provider, leading_system_count
 from floodmark.tokens.counter import MESSAGE_TOKENS, TokenCounter
 from floodmark.wire import Step
-from floodmark_meter.authority import Speakers
 from floodmark_meter.context.draft import Draft
 from floodmark_meter.context.messages import LoggedMessage
+from floodmark_meter.step.authority import Speakers
 
 _CONTEXT_ID = re.compile(r"[0-9a-f]{12}-[0-9]+")
 

@@ -1,5 +1,5 @@
 """Tells tool output that comes in the user's role from the user's own words."""
 
-from floodmark_meter.authority.speakers import Speakers
+from floodmark_meter.step.authority.speakers import Speakers
 
 __all__ = ["Speakers"]

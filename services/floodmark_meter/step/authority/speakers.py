@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import takewhile
 
-from floodmark_meter.authority.calls import Call, call_in, hands_over, reads_outside_text, runs_code
-from floodmark_meter.authority.envelopes import Envelope, Form, ends_as_a_person, envelope_of, is_bare_output
-from floodmark_meter.authority.remarks import remark_in
 from floodmark_meter.context.draft import Exchange
 from floodmark_meter.context.messages import LoggedMessage
+from floodmark_meter.step.authority.calls import Call, call_in, hands_over, reads_outside_text, runs_code
+from floodmark_meter.step.authority.envelopes import Envelope, Form, ends_as_a_person, envelope_of, is_bare_output
+from floodmark_meter.step.authority.remarks import remark_in
 
 # Neither a call nor a form is enough alone.
 _ENOUGH = 4

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from floodmark_meter.authority.envelopes import NAMES_USER, Form, end_of_status, opening_of
+from floodmark_meter.step.authority.envelopes import NAMES_USER, Form, end_of_status, opening_of
 
 Span = tuple[int, int]
 
