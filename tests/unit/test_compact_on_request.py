@@ -47,7 +47,7 @@ def test_it_ends_no_pause_and_shortens_nothing_in_shadow_mode(bench):
     assert bench.step(compact={})["pause"] == paused["pause"]
 
 
-@pytest.mark.parametrize("compact", [True, "now", {"hints": "a"}, {"hint": 3}, {"hint": "a" * 2001}])
+@pytest.mark.parametrize("compact", ["now", "now", {"hints": "a"}, {"hint": 3}, {"hint": "a" * 2001}])
 def test_a_bad_request_is_refused_by_name(bench, compact):
     assert "compact" in bench.step(HISTORY, compact=compact)["error"]["message"]
 
@@ -58,3 +58,9 @@ def test_through_the_client():
         assert task.prepare(HISTORY).level == 0
         context = task.prepare(compact={})
         assert context.level > 0 and task.prepare(HISTORY).messages == context.messages
+
+
+def test_true_asks_for_a_compaction_with_no_hint():
+    with Bench(window=16_000) as bench:
+        assert bench.step(long_run()[0], compact=False)["level"] == 0
+        assert bench.step(compact=True)["level"] == 1
