@@ -47,7 +47,7 @@ def test_it_ends_no_pause_and_shortens_nothing_in_shadow_mode(bench):
     assert bench.step(compact={})["pause"] == paused["pause"]
 
 
-@pytest.mark.parametrize("compact", ["now", "now", {"hints": "a"}, {"hint": 3}, {"hint": "a" * 2001}])
+@pytest.mark.parametrize("compact", ["now", {"hints": "a"}, {"hint": 3}, {"hint": "a" * 2001}])
 def test_a_bad_request_is_refused_by_name(bench, compact):
     assert "compact" in bench.step(HISTORY, compact=compact)["error"]["message"]
 
