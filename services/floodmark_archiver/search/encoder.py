@@ -1,37 +1,21 @@
 """Text to vectors. The model loads in the background, and nothing but embedding waits for it."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
-from concurrent.futures import Future
 
-from floodmark.errors import FloodmarkError
+from floodmark_archiver.search.background import BackgroundModel
 from floodmark_archiver.search.model import Model
 from floodmark_archiver.search.segments import Array
 from floodmark_archiver.search.threads import in_daemon_thread
-
-log = logging.getLogger("floodmark.archiver")
 
 # A query waits for the batch in progress, so batches are short.
 _BATCH_TEXTS = 8
 
 
-class Encoder:
+class Encoder(BackgroundModel):
     def __init__(self, name: str) -> None:
-        self._name, self._model, self._closed = name, Model(name), False
-        self._loading: Future[None] = Future()
+        super().__init__(Model(name), title=f"embedding model {name}", if_lacking="Recall is by keyword alone")
         self._one_batch = asyncio.Lock()
-
-    def start(self) -> None:
-        self._loading = in_daemon_thread(self._load)
-
-    def close(self) -> None:
-        self._closed = True
-        self._model.close()
-
-    @property
-    def ready(self) -> bool:
-        return self._loading.done() and not self._loading.exception()
 
     async def loaded(self) -> None:
         """Raises a `FloodmarkError` if it cannot be."""
@@ -54,12 +38,3 @@ class Encoder:
     async def _encode(self, texts: list[str], *, query: bool) -> Array:
         # Not in the loop's executor, which keyword search needs: this may wait for the model to load again.
         return await asyncio.wrap_future(in_daemon_thread(lambda: self._model.encode(texts, query=query)))
-
-    def _load(self) -> None:
-        try:
-            self._model.load()
-        except FloodmarkError as error:
-            if not self._closed:
-                log.error("Recall is by keyword alone until a restart. %s", error)
-            raise
-        log.info("The embedding model %s is ready.", self._name)

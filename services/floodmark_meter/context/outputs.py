@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from floodmark.facts.reading import LISTING_NUMBER
 from floodmark.history import ref_of
 from floodmark.providers import Part
 from floodmark.recall_tool import READ_BACK_HEADER, RECALL_TOOL
 from floodmark_meter.context.messages import LoggedMessage
 
-LINE_NUMBER = re.compile(r"^ *(\d{1,9})(?:→|\t)", re.MULTILINE)
 _LEAST_LISTING_LINES = 8
 
 
@@ -42,7 +42,7 @@ class Output:
             follows, last = int(match[1]) == last + 1, int(match[1])
             return "" if follows else f"[{ref_of(self.logged.seq)}, from line {last}]\n"
 
-        text, numbered = LINE_NUMBER.subn(renumber, self.part.text)
+        text, numbered = LISTING_NUMBER.subn(renumber, self.part.text)
         # A table's first column of ids looks the same, but is not padded.
         is_padded = "→" in self.part.text or re.search(r"^ +\d+\t", self.part.text, re.MULTILINE)
         is_listing = is_padded and numbered >= _LEAST_LISTING_LINES and text.count(", from line ") < numbered / 4

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 
-from floodmark.facts.reading import is_code
+from floodmark.facts.reading import LISTING_NUMBER, is_code
 from floodmark.history import ref_of
-from floodmark_meter.context.outputs import LINE_NUMBER
 from floodmark_meter.ledger.standing import has_steps
 from floodmark_meter.ledger.state import Line
 
@@ -46,7 +45,7 @@ class _Passage(NamedTuple):
 
 @cached(LRUCache(_CACHED_CHARACTERS, lambda passage: passage.characters + 200), lock=Lock())
 def _read(text: str) -> _Passage:
-    hashes = _hashes(LINE_NUMBER.sub("", text) if "→" in text else text)
+    hashes = _hashes(LISTING_NUMBER.sub("", text) if "→" in text else text)
     return _Passage(hashes, is_code(text), "## " in text and has_steps(text), len(text))
 
 

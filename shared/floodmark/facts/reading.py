@@ -13,6 +13,8 @@ REACH_CHARS = 4_000_000
 _REACH_LINES = 200_000
 _MOST_JSON_VALUES = 2_000_000
 LINE_NUMBER = r"[ ]{0,8}\d{1,7}(?:→|\t|[:|] ?)"
+LISTING_NUMBER = re.compile(r"^ *(\d{1,9})(?:→|\t)", re.MULTILINE)
+"""As a tool that reads files prints it."""
 _CODE_LINE = re.compile(
     rf"""^(?:{LINE_NUMBER})?[-+]?[ \t]*+
     (?:(?:def|class|import|return|const|let|var|function|export|func|fn|package

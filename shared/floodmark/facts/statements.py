@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from floodmark.facts.envelopes import structured
-from floodmark.facts.reading import unescape, without_colour
+from floodmark.facts.reading import LISTING_NUMBER, unescape, without_colour
 from floodmark.jsontext import well_formed
 
 # In UTF-8 bytes, so that Chinese gets about as many tokens as English.
@@ -16,7 +16,6 @@ _READ_START_CHARS, _READ_END_CHARS = 48_000, 12_000
 _MOST_STATEMENTS, _MOST_DEPTH = 600, 12
 _CARRIERS = frozenset({"content", "text", "result", "results", "data", "output", "structuredContent"})
 _NAMING, _NAMING_FIELDS = ("name", "number", "id", "title", "symbol", "path", "source"), 20
-_NUMBERING = re.compile(r"^ *\d{1,9}(?:→|\t)", re.MULTILINE)
 _CONTINUED = re.compile(r"\\\n *+\\?")
 _WRAPPED = re.compile(r"\n(?:(?<=[^\n]{50}[a-z,]\n)|(?<=[^\n]{50}[a-z,] \n))[ \t]{0,4}(?=[a-z(][a-z]*+[ ,.])")
 _LAYOUT = re.compile(r"(?<!\S)([=\-_#*─━~])\1{3,}(?!\S)|^#{2,6} |^[*•] ")
@@ -58,7 +57,7 @@ def _size(text: str) -> int:
 def _of_text(text: str, label: str) -> Iterator[Said]:
     if len(text) > _READ_START_CHARS + _READ_END_CHARS:
         text = f"{text[:_READ_START_CHARS]}\n{text[-_READ_END_CHARS:]}"
-    text = _WRAPPED.sub(" ", _NUMBERING.sub("", without_colour(unescape(_CONTINUED.sub("", text)))))
+    text = _WRAPPED.sub(" ", LISTING_NUMBER.sub("", without_colour(unescape(_CONTINUED.sub("", text)))))
     lines, run, header = text.splitlines(), list[str](), ""
     for at, raw in enumerate(lines):
         line = " ".join(raw.split())

@@ -2,11 +2,12 @@
 
 import asyncio
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 from floodmark import jsontext
+from floodmark.batches import by_size
 from floodmark.errors import Rejected
 from floodmark.facts.plain import is_laid_out, plain
 from floodmark.history import Entry, TaskKey, parse_ref, quoted
@@ -64,7 +65,7 @@ async def read_page(records: Records, key: TaskKey, ref: str, page: int, for_mod
     originals, ref = await _originals(records, key, wanted), written(wanted)
     tokens = sum(sum(each.entry.tokens) for each in originals)
     page_bytes = await answer_bytes(records, key, sum(each.size_bytes for each in originals) / max(tokens, 1))
-    sections = list(_sections(originals))
+    sections = list(by_size(originals, lambda each: each.size_bytes, _SECTION_BYTES))
     counts = [-(-sum(each.size_bytes for each in section) // page_bytes) for section in sections]
     number = min(bisect_right(list(accumulate(counts)), page - 1), len(sections) - 1)
     texts = await _texts(records, sections[number], for_model)
@@ -91,18 +92,6 @@ async def _originals(records: Records, key: TaskKey, wanted: Sequence[Cited]) ->
             one = cited._replace(first=entry.seq, last=entry.seq)
             found[holder, entry.seq] = _Original(one, holder, state.terms.format, entry)
     return list(found.values())
-
-
-def _sections(originals: Sequence[_Original]) -> Iterator[list[_Original]]:
-    section: list[_Original] = []
-    size = 0
-    for each in originals:
-        if section and size + each.size_bytes > _SECTION_BYTES:
-            yield section
-            section, size = [], 0
-        section.append(each)
-        size += each.size_bytes
-    yield section
 
 
 async def _texts(records: Records, section: Sequence[_Original], for_model: bool) -> list[bytes]:
